@@ -1,0 +1,121 @@
+package policy
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// The default policy's constants. Each is a ratio, so it works alike at any scale.
+const (
+	// Of a node's share of the work:
+	newFileBoost   = 0.4  // how much longer than its guess a new file counts as, in the queue's order
+	assumedStartup = 0.01 // until one has been measured
+	runPaceTrust   = 0.1  // how much work must be seen to move the run's pace halfway from 1
+	nodePaceTrust  = 1.0  // and a node's pace halfway from the run's
+
+	assumedSpread = 0.15 // until a run has shown how good the guesses are
+	blindSpread   = 0.3  // of guesses without history
+
+	// A claim holds back a reserve, to even out the misses with later.
+	reservePerSpread = 4
+	mostReserve      = 0.4
+	// A reserve is worth another batch only if it is this many start-ups long.
+	// Blind guesses miss by more than the reserve, so for them a third of it will do.
+	startupsPerReserve = 4.5
+	// A last batch takes a little extra, so that no crumbs are left for another start-up.
+	lastBatch = 1.04
+
+	// A node that hasn't come is expected after this part of the time that it has been missing.
+	absence = 0.1
+	// A busy node is expected to need at least this part of its batch's time, and of its delay so far.
+	stillBusy, stillLate = 0.06, 0.15
+)
+
+// Policy sizes batches. The zero value is the default, which aims at the time
+// when all nodes would end together and has no absolute seconds in it.
+type Policy struct {
+	Fixed *Fixed
+}
+
+// Fixed is the budget clamp(pending / (nodes * Taper), Floor, Target).
+type Fixed struct {
+	Target, Floor, Taper float64
+}
+
+// Claim says how much a node should take.
+type Claim struct {
+	Budget    float64 // work
+	Longest   float64 // the first file may pass the budget, but not this
+	Overshoot bool    // take files in order until the budget is met, rather than those that fit
+
+	Startup, Pace float64 // a batch should take Startup + Pace * its work
+}
+
+// Claim sizes the next batch of a node that has timeLeft seconds until it must stop.
+func (p Policy) Claim(r Run, node int, timeLeft float64) Claim {
+	learned := r.startup()
+	paces := r.paces(learned)
+	c := Claim{Startup: learned, Pace: paces[node], Longest: math.MaxFloat32}
+	if f := p.Fixed; f != nil {
+		c.Budget, c.Overshoot = min(max(r.Pending/(float64(len(r.Nodes))*f.Taper), f.Floor), f.Target), true
+	} else {
+		c.Budget = r.budget(node, cmp.Or(learned, assumedStartup*r.share()*c.Pace), paces)
+	}
+
+	// Guesses miss, so a batch gets half of the time left. A node's first batch
+	// takes a file however long: a stale guess must not fail a run for ever.
+	fits := (timeLeft - c.Startup) / c.Pace
+	if c.Budget > fits/2 {
+		c.Budget, c.Overshoot = max(0, fits/2), false
+	}
+	if r.Nodes[node].Joined && fits < r.Work {
+		c.Longest, c.Overshoot = fits, c.Overshoot && fits > r.Work
+	}
+	return c
+}
+
+// budget is most of the work that the node could do until the common end, or
+// all of it when another start-up would cost more than it could save.
+func (r Run) budget(node int, startup float64, paces []float64) float64 {
+	pace := paces[node]
+	left := (r.commonEnd(node, startup, paces) - startup) / pace
+	blind := 1 - r.Known/r.Work
+	spread := max(cmp.Or(r.Prior.Spread, assumedSpread), blindSpread*blind)
+	reserve := left * min(reservePerSpread*spread, mostReserve)
+	if reserve*pace < startup*startupsPerReserve*(1-blind*2/3) {
+		return max(0, left*lastBatch)
+	}
+	return left - reserve
+}
+
+// commonEnd is how long from now the pending work would last if it were poured
+// over the nodes as each comes free.
+func (r Run) commonEnd(node int, startup float64, paces []float64) float64 {
+	type slot struct{ free, pace float64 }
+	slots := make([]slot, 0, len(r.Nodes))
+	for i, n := range r.Nodes {
+		var free float64
+		switch {
+		case i == node:
+		case n.Left:
+			continue
+		case !n.Joined:
+			free = absence * r.Elapsed
+		default:
+			due := startup + n.Running*paces[i]
+			free = max(due-n.Since, stillBusy*due, stillLate*(n.Since-due))
+		}
+		slots = append(slots, slot{free + startup, paces[i]})
+	}
+	slices.SortFunc(slots, func(a, b slot) int { return cmp.Compare(a.free, b.free) })
+	work, speed, end := r.Pending, 0.0, math.Inf(1)
+	for _, s := range slots {
+		if end <= s.free {
+			break
+		}
+		work, speed = work+s.free/s.pace, speed+1/s.pace
+		end = work / speed
+	}
+	return end
+}

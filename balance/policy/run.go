@@ -1,0 +1,120 @@
+package policy
+
+import (
+	"math"
+	"slices"
+)
+
+// Run is what is known of a run at one moment.
+type Run struct {
+	Nodes   []Node
+	Work    float64 // of all files
+	Known   float64 // of the files that have history
+	Pending float64 // of the files that no node has claimed
+	Elapsed float64 // since the first claim
+	Prior   Experience
+}
+
+// Experience is what a group's earlier runs taught. Zero means not learned yet.
+type Experience struct {
+	Startup float64 // what a batch takes beyond its files
+	Spread  float64 // how far apart the nodes' first batches were from their guesses, as a fraction
+}
+
+// Node is one node's progress in a run.
+type Node struct {
+	Joined  bool // it has claimed something
+	Left    bool
+	Running float64 // the work of the batch in hand
+	Since   float64 // how long it has had that batch
+	Record
+}
+
+// Record sums up a node's finished batches.
+type Record struct {
+	Batches              int
+	Work, Took           float64
+	FirstWork, FirstTook float64
+	LastWork, LastTook   float64
+	Startup              float64 // the least that a batch took beyond its reported files; 0 if unknown
+}
+
+// Add counts a finished batch. Reported is the time that a report gave its
+// files, or 0 if no report named them.
+func (r *Record) Add(work, took, reported float64) {
+	if r.Batches == 0 {
+		r.FirstWork, r.FirstTook = work, took
+	}
+	r.Batches, r.Work, r.Took = r.Batches+1, r.Work+work, r.Took+took
+	r.LastWork, r.LastTook = work, took
+	if beyond := took - reported; reported > 0 && beyond > 0 && (r.Startup == 0 || beyond < r.Startup) {
+		r.Startup = beyond
+	}
+}
+
+// Experience is what the group's next run should start from.
+func (r Run) Experience() Experience {
+	learned := Experience{Startup: r.startup(), Spread: r.Prior.Spread}
+	if spread, ok := r.spread(learned.Startup); ok {
+		learned.Spread = spread
+		if r.Prior.Spread > 0 {
+			learned.Spread = (spread + r.Prior.Spread) / 2
+		}
+	}
+	return learned
+}
+
+// startup is the median of the nodes' measurements. A node without reports
+// offers the line through its first and last batch, if their sizes differ enough.
+func (r Run) startup() float64 {
+	var seen []float64
+	for _, n := range r.Nodes {
+		switch {
+		case n.Startup > 0:
+			seen = append(seen, n.Startup)
+		case n.Batches > 1 && n.FirstWork > 3*n.LastWork && n.FirstTook > n.LastTook:
+			pace := (n.FirstTook - n.LastTook) / (n.FirstWork - n.LastWork)
+			seen = append(seen, max(0, n.LastTook-pace*n.LastWork))
+		}
+	}
+	if len(seen) == 0 {
+		return r.Prior.Startup
+	}
+	slices.Sort(seen)
+	return seen[len(seen)/2]
+}
+
+// spread is the standard deviation of the logarithm of the first batches' paces.
+func (r Run) spread(startup float64) (float64, bool) {
+	var count, sum, squares float64
+	for _, n := range r.Nodes {
+		if n.Batches > 0 {
+			miss := math.Log(max(n.FirstTook, shortest) / (startup + n.FirstWork))
+			count, sum, squares = count+1, sum+miss, squares+miss*miss
+		}
+	}
+	if count < 2 {
+		return 0, false
+	}
+	return math.Sqrt(max(1e-6, (squares-sum*sum/count)/(count-1))), true
+}
+
+// paces gives each node's seconds per second of work. A node starts from the
+// pace of the whole run, and the run from 1, as far as its files have history.
+func (r Run) paces(startup float64) []float64 {
+	net := func(n Node) float64 { return max(n.Took-startup*float64(n.Batches), n.Took/10) }
+	trust := runPaceTrust*r.Known/float64(len(r.Nodes)) + r.Work*1e-9
+	took, work := trust, trust
+	for _, n := range r.Nodes {
+		took, work = took+net(n), work+n.Work
+	}
+	// On blind guesses, a node's own pace is mostly its luck with the files.
+	overall, trust := took/work, nodePaceTrust*r.share()/max(r.Known/r.Work, 0.2)
+	paces := make([]float64, len(r.Nodes))
+	for i, n := range r.Nodes {
+		paces[i] = (net(n) + trust*overall) / (n.Work + trust)
+	}
+	return paces
+}
+
+func (r Run) share() float64 { return r.Work / float64(len(r.Nodes)) }

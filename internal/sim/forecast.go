@@ -1,0 +1,80 @@
+package sim
+
+import (
+	"cmp"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"gitlab.com/ptb-ci/ptb/balance/policy"
+)
+
+// Assumptions are what a timings file doesn't say.
+type Assumptions struct {
+	Fleet
+	Startup float64
+	Drift   float64 // the standard deviation of the logarithm of a file's time, from run to run
+	Policy  policy.Policy
+}
+
+// Cost is what a way of sharing takes, on average.
+type Cost struct {
+	Seconds       float64 `json:"seconds"`
+	RunnerMinutes float64 `json:"runner_minutes"`
+}
+
+// Forecast compares the ways for one node count.
+type Forecast struct {
+	Nodes int  `json:"nodes"`
+	Count Cost `json:"count"`
+	Split Cost `json:"split"`
+	Queue Cost `json:"queue"`
+}
+
+// Forecast plays a suite whose timings are learned. The same input gives the same answer.
+func (a Assumptions) Forecast(files []policy.File, nodes int) Forecast {
+	rounds := min(max(50_000/len(files), 1), 20)
+	rng, f := rand.New(rand.NewPCG(1, 1)), Forecast{Nodes: nodes}
+	var prior policy.Experience
+	// The first round only teaches the queue its start-up cost.
+	for round := range rounds + 1 {
+		w := World{Actual: make(map[string]float64, len(files)), Startup: a.Startup}
+		for _, file := range files {
+			w.Actual[file.Path] = file.Seconds * math.Exp(rng.NormFloat64()*a.Drift-a.Drift*a.Drift/2)
+		}
+		w.Nodes = a.Draw(rand.New(rand.NewPCG(2, uint64(round))), nodes)
+		queue := w.Queue(files, a.Policy, prior)
+		if prior = queue.Experience; round > 0 {
+			f.Count.add(w.ByCount(files), rounds)
+			f.Split.add(w.Split(files), rounds)
+			f.Queue.add(queue, rounds)
+		}
+	}
+	return f
+}
+
+func (c *Cost) add(o Outcome, rounds int) {
+	c.Seconds += o.End / float64(rounds)
+	c.RunnerMinutes += o.Busy / 60 / float64(rounds)
+}
+
+// Giant is a file that is long beside a node's share.
+type Giant struct {
+	Path    string  `json:"path"`
+	Seconds float64 `json:"seconds"`
+}
+
+// Floor lists the longest file, which no run can be shorter than, and up to
+// four more that are over half of a node's share.
+func Floor(seconds map[string]float64, nodes int) (giants []Giant) {
+	var total float64
+	for path, s := range seconds {
+		giants, total = append(giants, Giant{path, s}), total+s
+	}
+	slices.SortFunc(giants, func(a, b Giant) int { return cmp.Or(cmp.Compare(b.Seconds, a.Seconds), cmp.Compare(a.Path, b.Path)) })
+	count := min(1, len(giants))
+	for count < min(5, len(giants)) && giants[count].Seconds > total/float64(nodes)/2 {
+		count++
+	}
+	return giants[:count:count]
+}

@@ -1,0 +1,73 @@
+package sim
+
+import (
+	"fmt"
+	"math"
+	"testing"
+)
+
+// The simulation has no clock in it, so these figures are the same on any machine.
+
+func TestPeersScoreAsPublished(t *testing.T) {
+	tb := newTable(t, published, 0)
+	for _, peer := range []struct {
+		name      string
+		play      contender
+		published float64
+	}{{"by count", byCount, 1.609}, {"static", static, 1.254}, {"600/120/3", proposal, 1.322}, {"GitLab's experiment", experiment, 1.298}} {
+		if got := geometricMean(tb.scores(peer.play)); math.Abs(got/peer.published-1) > 0.02 {
+			t.Errorf("%s scores %.3f, over 2%% from the published %.3f", peer.name, got, peer.published)
+		}
+	}
+}
+
+func TestQueueBeatsStaticSplit(t *testing.T) {
+	for _, sizes := range [][]size{published, others} {
+		tb := newTable(t, sizes, 0)
+		ours := tb.scores(queue)
+		if mean := geometricMean(ours); mean > 1.12 {
+			t.Errorf("the mean score is %.3f, over 1.12", mean)
+		}
+		if name, ratio := tb.worst(ours, tb.scores(static)); ratio > 1.05 {
+			t.Errorf("%s takes %.3f times as long as a static split", name, ratio)
+		}
+	}
+}
+
+func TestQueueBeatsCountWithLittleHistory(t *testing.T) {
+	for _, forget := range []float64{1, 2.0 / 3} {
+		tb := newTable(t, published, forget)
+		ours, theirs := tb.scores(coldQueue), tb.scores(byCount)
+		if geometricMean(ours) >= geometricMean(theirs) {
+			t.Errorf("with %.0f%% new: %.3f, against %.3f by count", 100*forget, geometricMean(ours), geometricMean(theirs))
+		}
+		if name, ratio := tb.worst(ours, theirs); ratio > 1.10 {
+			t.Errorf("with %.0f%% new, %s takes %.3f times as long as by count", 100*forget, name, ratio)
+		}
+	}
+}
+
+func BenchmarkPolicies(b *testing.B) {
+	for _, set := range []struct {
+		name   string
+		sizes  []size
+		forget float64
+		ours   contender
+		rival  contender
+	}{
+		{"published", published, 0, queue, static},
+		{"other node counts", others, 0, queue, static},
+		{"two thirds new", published, 2.0 / 3, coldQueue, byCount},
+		{"no history", published, 1, coldQueue, byCount},
+	} {
+		tb := newTable(b, set.sizes, set.forget)
+		ours := tb.scores(set.ours)
+		name, ratio := tb.worst(ours, tb.scores(set.rival))
+		fmt.Printf("%s, %d cases: queue %.3f (worst against its rival: %.3f, %s), count %.3f", set.name, len(ours), geometricMean(ours), ratio, name, geometricMean(tb.scores(byCount)))
+		if set.forget == 0 {
+			fmt.Printf(", static %.3f, split mode %.3f, 600/120/3 %.3f, GitLab's experiment %.3f", geometricMean(tb.scores(static)),
+				geometricMean(tb.scores(split)), geometricMean(tb.scores(proposal)), geometricMean(tb.scores(experiment)))
+		}
+		fmt.Println()
+	}
+}
