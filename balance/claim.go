@@ -1,0 +1,108 @@
+package balance
+
+import (
+	"context"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"gitlab.com/ptb-ci/ptb/balance/policy"
+)
+
+// A batch is taken by one statement, so no lock is held across a round trip.
+// It starts by locking the node's row, which shuts out an older attempt, and
+// makes a repeated claim come back empty rather than take more files.
+//
+//	$1 pipeline  $2 group  $3 run  $4 node  $5 job  $6 batch number  $7 start-up  $8 pace
+
+// claimSQL walks the queue as policy.Claim.Take does, locking only what it takes.
+//
+//	$9 budget  $10 longest  $11 overshoot
+const claimSQL = `
+	WITH RECURSIVE me AS MATERIALIZED (
+		SELECT FROM test_balancing_nodes
+		WHERE run_id = $3 AND node_index = $4 AND job_id = $5 AND batches = $6 - 1 FOR UPDATE
+	), picked AS (
+		SELECT head.ctid, priority, duration, $9::float8 - duration AS room
+		FROM (
+			SELECT ctid, priority, duration FROM {partition}
+			WHERE pipeline_id = $1 AND job_group_id = $2 AND node_index IS NULL
+				AND duration <= $10::float8 AND EXISTS (TABLE me)
+			ORDER BY priority DESC LIMIT 1 FOR UPDATE SKIP LOCKED
+		) head
+		UNION ALL
+		SELECT next.ctid, next.priority, next.duration, last.room - next.duration
+		FROM picked last, LATERAL (
+			SELECT ctid, priority, duration FROM {partition}
+			WHERE pipeline_id = $1 AND job_group_id = $2 AND node_index IS NULL AND priority < last.priority
+				AND priority <= CASE WHEN $11 THEN 'Infinity' ELSE last.room + greatest(0, last.priority - last.duration) END
+				AND duration <= CASE WHEN $11 THEN 'Infinity' ELSE last.room END
+			ORDER BY priority DESC LIMIT 1 FOR UPDATE SKIP LOCKED
+		) next
+		WHERE last.room > 0
+	), taken AS (
+		UPDATE {partition} SET node_index = $4, batch = $6
+		WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked))
+		RETURNING file_id, duration
+	)` + recordBatchSQL
+
+// replaySQL reads a batch that is already assigned.
+const replaySQL = `
+	WITH me AS MATERIALIZED (
+		SELECT FROM test_balancing_nodes WHERE run_id = $3 AND node_index = $4 AND job_id = $5 FOR UPDATE
+	), taken AS (
+		SELECT file_id, duration FROM {partition}
+		WHERE pipeline_id = $1 AND job_group_id = $2 AND node_index = $4 AND batch = $6 AND EXISTS (TABLE me)
+	)` + recordBatchSQL
+
+const recordBatchSQL = `, total AS (
+		SELECT count(*) AS files, sum(duration::float8) AS work FROM taken HAVING count(*) > 0
+	), node AS (
+		UPDATE test_balancing_nodes SET
+			claimed_files = claimed_files + (batches < $6)::int * files,
+			claimed_work = claimed_work + (batches < $6)::int * work,
+			batches = greatest(batches, $6),
+			joined_at = coalesce(joined_at, now()), running_work = work, running_since = now()
+		FROM total WHERE run_id = $3 AND node_index = $4
+	), batch AS (
+		INSERT INTO test_balancing_batches (run_id, node_index, number, job_id, files, work, expected)
+		SELECT $3, $4, $6, $5, files, work, $7::float8 + $8::float8 * work FROM total
+		ON CONFLICT DO NOTHING
+	)
+	SELECT (SELECT path FROM test_balancing_files WHERE id = file_id) AS path, file_id, duration FROM taken ORDER BY path`
+
+// take claims the node's next batch, or reads it back if it is already claimed. It returns nil if nothing came.
+func (n *Node) take(ctx context.Context, conn *pgx.Conn, claim policy.Claim, claimed bool) (*Batch, error) {
+	b := &Batch{Number: n.number() + 1, startup: claim.Startup}
+	sql, args := replaySQL, []any{n.run.pipeline, n.run.group, n.run.id, n.attempt.Node, n.attempt.Job, b.Number, claim.Startup, claim.Pace}
+	if !claimed && n.attempt.Mode != Split {
+		sql, args = claimSQL, append(args, claim.Budget, claim.Longest, claim.Overshoot)
+	}
+	// A run is younger than the table's statistics, so the planner must be kept from scanning and sorting it for each file.
+	var statements pgx.Batch
+	statements.Queue("SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true)")
+	statements.Queue(strings.ReplaceAll(sql, "{partition}", n.run.partition), args...).Query(func(rows pgx.Rows) error {
+		var path string
+		var id int64
+		var guess float64
+		_, err := pgx.ForEachRow(rows, []any{&path, &id, &guess}, func() error {
+			b.Files, b.ids, b.guesses, b.work = append(b.Files, path), append(b.ids, id), append(b.guesses, guess), b.work+guess
+			return nil
+		})
+		return err
+	})
+	if err := conn.SendBatch(ctx, &statements).Close(); err != nil {
+		return nil, err
+	}
+	if len(b.Files) == 0 {
+		if !claimed {
+			return nil, nil
+		}
+		if _, err := n.state(ctx, conn); err != nil {
+			return nil, err
+		}
+		return nil, ErrLostClaims
+	}
+	b.Expected, b.Replay = claim.Startup+claim.Pace*b.work, b.Number <= n.replays
+	return b, nil
+}

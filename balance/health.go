@@ -1,0 +1,71 @@
+package balance
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"gitlab.com/ptb-ci/ptb/schema"
+)
+
+// Health is what an admin should know of the database.
+type Health struct {
+	Schema    schema.Status
+	Version   string
+	ReadOnly  bool
+	MayCreate bool // tables, and partitions of those that exist
+	Durable   bool // a commit has reached the disk when it returns
+}
+
+// Health looks without changing anything.
+func (s *Store) Health(ctx context.Context) (h Health, err error) {
+	err = s.once(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
+		if h.Schema, err = schema.Check(ctx, conn); err != nil {
+			return err
+		}
+		return conn.QueryRow(ctx, `
+			SELECT current_setting('server_version'), current_setting('transaction_read_only')::bool,
+				coalesce(has_schema_privilege(current_schema(), 'CREATE'), false) AND NOT EXISTS (
+					SELECT FROM pg_class WHERE oid = to_regclass('test_balancing_assignments') AND NOT pg_has_role(relowner, 'USAGE')),
+				current_setting('fsync')::bool AND current_setting('synchronous_commit') <> 'off'`,
+		).Scan(&h.Version, &h.ReadOnly, &h.MayCreate, &h.Durable)
+	})
+	return h, err
+}
+
+// Activity sums up the runs of pipelines created in the last day.
+type Activity struct {
+	Runs, UnfinishedRuns, PendingFiles int64
+	Batches, FailedBatches, Replays    int64
+	BusySeconds, ExpectedSeconds       float64 // of the batches that have ended
+	Bytes                              int64   // of all ptb's tables
+	MaintainedAt                       float64 // Unix time; 0 for never
+}
+
+// Activity reads the figures.
+func (s *Store) Activity(ctx context.Context) (a Activity, err error) {
+	err = s.migrated(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		rows, _ := conn.Query(ctx, `
+			WITH runs AS (
+				SELECT id, nodes > n.gone AS unfinished, files - n.claimed AS pending
+				FROM test_balancing_runs r, LATERAL (
+					SELECT count(*) FILTER (WHERE has_left) AS gone, coalesce(sum(claimed_files), 0) AS claimed
+					FROM test_balancing_nodes WHERE run_id = r.id) n
+				WHERE pipeline_created_at > now() - interval '1 day'
+			)
+			SELECT r.*, b.*,
+				(SELECT coalesce(sum(pg_total_relation_size(oid)), 0)::bigint FROM pg_class
+					WHERE relkind = 'r' AND relname LIKE 'test\_balancing\_%' AND pg_table_is_visible(oid)),
+				(SELECT coalesce(date_part('epoch', done_at), 0) FROM test_balancing_maintenance)
+			FROM (
+				SELECT count(*), count(*) FILTER (WHERE unfinished), coalesce(sum(pending), 0)::bigint FROM runs
+			) r, (
+				SELECT count(*), count(*) FILTER (WHERE exit_code <> 0), count(*) - count(DISTINCT (run_id, node_index, number)),
+					coalesce(sum(took), 0), coalesce(sum(expected) FILTER (WHERE took IS NOT NULL), 0)
+				FROM test_balancing_batches WHERE run_id IN (SELECT id FROM runs)
+			) b`)
+		a, err = pgx.CollectOneRow(rows, pgx.RowToStructByPos[Activity])
+		return err
+	})
+	return a, err
+}

@@ -1,0 +1,121 @@
+package balance
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Run is the record of one group in one pipeline. It may still be going on.
+type Run struct {
+	Project     int64
+	Group       string
+	Mode        Mode
+	NewFiles    int
+	Startup     float64 // learned; 0 if unknown
+	Left        []bool  // by node, counted from 0
+	Batches     []BatchRecord
+	Assignments []Assignment // in bytewise order
+	Trend       []TrendPoint // the group's runs up to this one, oldest first
+	Read        time.Time    // when this was read, by the database's clock
+}
+
+// BatchRecord is one attempt at a batch.
+type BatchRecord struct {
+	Node, Number int
+	Job          int64
+	Files        int
+	Started      time.Time
+	Expected     float64
+	Took         *float64 // nil if no end was recorded
+	ExitCode     *int
+}
+
+// Assignment says where a file went.
+type Assignment struct {
+	Path        string
+	Guess       float64
+	Node, Batch int // 0 if it is pending
+}
+
+// TrendPoint sums up the first attempts of a run.
+type TrendPoint struct {
+	Pipeline     int64
+	Nodes, Files int
+	Seconds      float64 // from the first batch's start to the last one's end
+	Busy         float64
+}
+
+// History reads a pipeline's runs, by group.
+func (s *Store) History(ctx context.Context, pipeline int64) (runs []Run, err error) {
+	err = s.migrated(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		// One snapshot, so that a live run's parts agree.
+		return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(pgx.Tx) error {
+			rows, _ := conn.Query(ctx, `
+				SELECT `+runColumns+` FROM test_balancing_runs r JOIN test_balancing_job_groups g ON g.id = job_group_id
+				WHERE pipeline_id = $1 ORDER BY g.project_id, g.name`, pipeline)
+			found, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (run, error) { return scanRun(row) })
+			for _, r := range found {
+				history, err := r.history(ctx, conn)
+				if err != nil {
+					return err
+				}
+				runs = append(runs, history)
+			}
+			return err
+		})
+	})
+	return runs, err
+}
+
+func collect[T any](ctx context.Context, conn *pgx.Conn, sql string, ids ...any) ([]T, error) {
+	rows, _ := conn.Query(ctx, sql, ids...)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[T])
+}
+
+func (r run) history(ctx context.Context, conn *pgx.Conn) (Run, error) {
+	s, err := r.state(ctx, conn)
+	if err != nil {
+		return Run{}, err
+	}
+	h := Run{Mode: r.mode, NewFiles: r.newFiles, Startup: s.Experience().Startup}
+	for _, n := range s.Nodes {
+		h.Left = append(h.Left, n.Left)
+	}
+	if err := conn.QueryRow(ctx, "SELECT project_id, name, now() FROM test_balancing_job_groups WHERE id = $1", r.group).Scan(&h.Project, &h.Group, &h.Read); err != nil {
+		return h, err
+	}
+	if h.Batches, err = collect[BatchRecord](ctx, conn, `
+		SELECT node_index, number, job_id, files, started_at, expected, took, exit_code
+		FROM test_balancing_batches WHERE run_id = $1 ORDER BY node_index, job_id, number`, r.id); err != nil {
+		return h, err
+	}
+	if h.Assignments, err = collect[Assignment](ctx, conn, `
+		SELECT path, duration, coalesce(node_index, 0), coalesce(batch, 0)
+		FROM `+r.partition+` JOIN test_balancing_files ON id = file_id WHERE `+wholeRun+` ORDER BY path`, r.pipeline, r.group); err != nil {
+		return h, err
+	}
+	h.Trend, err = collect[TrendPoint](ctx, conn, `
+		SELECT pipeline_id, nodes, r.files, date_part('epoch', max(started_at + took * interval '1 s') - min(started_at)), sum(took)
+		FROM (SELECT * FROM test_balancing_runs WHERE job_group_id = $1 AND id <= $2 ORDER BY id DESC LIMIT 30) r
+		JOIN test_balancing_batches b ON run_id = r.id AND took IS NOT NULL
+			AND job_id = (SELECT min(job_id) FROM test_balancing_batches WHERE run_id = r.id AND node_index = b.node_index)
+		GROUP BY r.id, pipeline_id, nodes, r.files ORDER BY r.id`, r.group, r.id)
+	return h, err
+}
+
+// BatchesOf lists the files of a node's batches, in the order in which they ran.
+func (r Run) BatchesOf(node int) [][]string {
+	batches := [][]string{}
+	for _, a := range r.Assignments {
+		if a.Node != node {
+			continue
+		}
+		for len(batches) < a.Batch {
+			batches = append(batches, nil)
+		}
+		batches[a.Batch-1] = append(batches[a.Batch-1], a.Path)
+	}
+	return batches
+}
