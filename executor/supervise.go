@@ -1,0 +1,131 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// process is told apart from a later one with the same id by its start time.
+type process struct {
+	pid, parent int
+	started     uint64
+}
+
+// supervise runs a command whose standard streams are files, and returns its
+// exit code. If the context ends first, it ends all the driver's descendants and
+// returns the cause.
+//
+// The command stays in the driver's process group, so the runner's SIGKILL reaches it too.
+func supervise(ctx context.Context, cmd *exec.Cmd) (int, error) {
+	if ctx.Err() != nil {
+		return 0, context.Cause(ctx)
+	}
+	adoptOrphans()
+	if err := cmd.Start(); err != nil {
+		return 0, fmt.Errorf("starting %s: %w", cmd.Args[0], err)
+	}
+	defer func() { _ = cmd.Process.Release() }()
+	exited := make(chan int, 1)
+	go func(pid int) { exited <- reapUntil(pid) }(cmd.Process.Pid)
+
+	select {
+	case code := <-exited:
+		// The runner signals the whole group, and the script may die before the driver has heard.
+		if code != 0 && hasChildren() {
+			time.Sleep(20 * time.Millisecond)
+		}
+		if ctx.Err() == nil {
+			return code, nil
+		}
+		exited <- code
+	case <-ctx.Done():
+	}
+	grace := 5 * time.Second
+	if hurried(ctx) {
+		grace = 500 * time.Millisecond
+	}
+	terminate(descendants, grace)
+	<-exited
+	return 0, context.Cause(ctx)
+}
+
+// reapUntil also reaps adopted orphans, which a script may be waiting to see gone.
+func reapUntil(pid int) int {
+	for {
+		var status syscall.WaitStatus
+		got, err := syscall.Wait4(-1, &status, 0, nil)
+		switch {
+		case err != nil && !errors.Is(err, syscall.EINTR):
+			return 1
+		case got == pid && status.Signaled():
+			return 128 + int(status.Signal())
+		case got == pid:
+			return status.ExitStatus()
+		}
+	}
+}
+
+func hasChildren() bool {
+	for {
+		if pid, err := syscall.Wait4(-1, nil, syscall.WNOHANG, nil); pid <= 0 {
+			return !errors.Is(err, syscall.ECHILD)
+		}
+	}
+}
+
+// terminate asks the found processes to end, and after the grace kills whatever is found.
+func terminate(find func() []process, grace time.Duration) (left []process) {
+	signal, start := syscall.SIGTERM, time.Now()
+	for left = find(); len(left) > 0 && time.Since(start) < grace+2*time.Second; left = find() {
+		if time.Since(start) > grace {
+			signal = syscall.SIGKILL
+		}
+		for _, p := range left {
+			_ = syscall.Kill(p.pid, signal)
+		}
+		signal = 0 // only looks
+		time.Sleep(20 * time.Millisecond)
+	}
+	return left
+}
+
+func descendants() []process {
+	self := os.Getpid()
+	return family(func(p process) bool { return p.parent == self })
+}
+
+// family lists the live processes that isRoot picks, and all that descend from them.
+func family(isRoot func(process) bool) (found []process) {
+	children := map[int][]process{}
+	for _, p := range processes() {
+		if isRoot(p) {
+			found = append(found, p)
+		} else {
+			children[p.parent] = append(children[p.parent], p)
+		}
+	}
+	for i := 0; i < len(found); i++ {
+		found = append(found, children[found[i].pid]...)
+	}
+	return found
+}
+
+// FromDescendant reports whether the peer of a connection comes from a script that this driver runs.
+func FromDescendant(conn *net.UnixConn) bool {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return false
+	}
+	var peer int
+	if err := raw.Control(func(fd uintptr) { peer = peerPID(int(fd)) }); err != nil {
+		return false
+	}
+	return slices.ContainsFunc(descendants(), func(p process) bool { return p.pid == peer })
+}

@@ -1,0 +1,105 @@
+package jobfiles
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gitlab.com/ptb-ci/ptb/internal/shell"
+)
+
+// When PTB_FILES can't hold the batch, it holds a path that doesn't exist and
+// names the cure. Were it empty, most test commands would run everything or nothing.
+const (
+	tooLong   = "/PTB_FILES-is-too-long-for-a-child-process/read-the-file-PTB_FILES_PATH-or-use-ptb-queue"
+	hasBlanks = "/PTB_FILES-cannot-hold-a-list-item-with-spaces/read-the-file-PTB_FILES_PATH-or-use-ptb-queue"
+
+	// maxVariable is just under Linux's limit for one variable or argument.
+	maxVariable = 128<<10 - 32
+)
+
+// Delivery is a batch on its way to the test command.
+type Delivery struct {
+	Batch    int
+	Files    []string
+	NotFiles []string // sorted; see Listing
+}
+
+func (d Delivery) isFile(name string) bool {
+	_, found := slices.BinarySearch(d.NotFiles, name)
+	return !found
+}
+
+// Arguments are the files as a command's arguments.
+func (d Delivery) Arguments() []string {
+	args := slices.Clone(d.Files)
+	for i, name := range args {
+		if d.isFile(name) {
+			args[i] = shell.Argument(name)
+		}
+	}
+	return args
+}
+
+// Words is the value of PTB_FILES: what expands, unquoted, to the arguments.
+func (d Delivery) Words() string {
+	words := d.Arguments()
+	for i, name := range d.Files {
+		switch {
+		case d.isFile(name):
+			words[i] = shell.Pattern(words[i])
+		case strings.ContainsAny(name, " \t"):
+			return hasBlanks
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// Lines is the content of the file at PTB_FILES_PATH.
+func (d Delivery) Lines() string { return strings.Join(d.Files, "\n") + "\n" }
+
+// Pieces divides the batch so that each piece fits in one variable or argument.
+// That is far below the limit for a command line, but npm and others pass theirs to sh -c as one.
+func (d Delivery) Pieces() (pieces []Delivery) {
+	const most = maxVariable - 16<<10 // leaves room for the command itself
+	size := most
+	for _, name := range d.Files {
+		length := len(shell.Pattern(name)) + len(` "./"`)
+		if size += length; size > most {
+			pieces, size = append(pieces, Delivery{Batch: d.Batch, NotFiles: d.NotFiles}), length
+		}
+		last := &pieces[len(pieces)-1]
+		last.Files = append(last.Files, name)
+	}
+	return pieces
+}
+
+// FilesPath is the value of PTB_FILES_PATH.
+func (c Checkout) FilesPath() string { return c.Scratch + "/files" }
+
+// Deliver writes the batch's list and its environment file.
+func (c Checkout) Deliver(ctx context.Context, d Delivery) error {
+	words := d.Words()
+	env := fmt.Sprintf("export PTB_BATCH=%d PTB_FILES_PATH=%s\n", d.Batch, shell.Quote(c.FilesPath()))
+	if len(words) <= maxVariable {
+		env += "export PTB_FILES=" + shell.Quote(words)
+	} else {
+		// The script's shell sees the local value; its children get the exported one.
+		env += "export PTB_FILES=" + tooLong + "\nlocal +x PTB_FILES=" + shell.Quote(words)
+	}
+	err := c.Do(ctx, fmt.Sprintf(`
+		mkdir -p "$scratch"
+		printf %%s %s >"$scratch/files"
+		printf %%s %s >"$scratch/env"`, shell.Quote(d.Lines()), shell.Quote(env)))
+	if err != nil {
+		return fmt.Errorf("writing the batch's environment file: %w", err)
+	}
+	return nil
+}
+
+// WithDelivery wraps a stage's script so that it runs with the delivered batch.
+// It runs in a function, since only there can a variable be local.
+func (c Checkout) WithDelivery(script string) string {
+	return fmt.Sprintf("ptb_script() {\n. %s || exit\n%s\n}\nptb_script\n", shell.Quote(c.Scratch+"/env"), script)
+}

@@ -1,0 +1,54 @@
+package jobfiles
+
+import (
+	"errors"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// Selection is how a job names its tests: by Glob or by List.
+type Selection struct {
+	Glob, Exclude []string
+	List          string
+}
+
+// NewSelection checks the values of PTB_GLOB, PTB_EXCLUDE and PTB_LIST.
+func NewSelection(glob, exclude, list string) (Selection, error) {
+	s := Selection{List: strings.TrimSpace(list)}
+	var globErr, excludeErr, choiceErr error
+	s.Glob, globErr = patterns("PTB_GLOB", glob)
+	s.Exclude, excludeErr = patterns("PTB_EXCLUDE", exclude)
+	switch hasGlob := strings.TrimSpace(glob) != ""; {
+	case hasGlob && s.List != "":
+		choiceErr = mistake("PTB_GLOB and PTB_LIST are both set; keep one, or set the other to \"\"")
+	case !hasGlob && s.List == "":
+		choiceErr = mistake("PTB_GLOB and PTB_LIST are both empty; set one, such as PTB_GLOB: spec/**/*_spec.rb")
+	}
+	return s, errors.Join(globErr, excludeErr, choiceErr)
+}
+
+func patterns(variable, value string) (all []string, err error) {
+	for _, given := range strings.Fields(value) {
+		switch pattern := path.Clean(given); {
+		case !doublestar.ValidatePattern(pattern):
+			err = errors.Join(err, mistake(`%s has the bad pattern %q; close each [ and {, put no space in a pattern (write ? for one), and write \[ for a plain bracket`, variable, given))
+		case !filepath.IsLocal(pattern):
+			err = errors.Join(err, mistake("%s has the pattern %q, which leaves the folder; make it relative to the checkout, or to PTB_DIR", variable, given))
+		default:
+			all = append(all, pattern)
+		}
+	}
+	return all, err
+}
+
+// excluded also leaves out what lies in a folder that a pattern names.
+func (s Selection) excluded(name string) bool {
+	name = strings.TrimPrefix(name, "./")
+	return slices.ContainsFunc(s.Exclude, func(pattern string) bool {
+		return doublestar.MatchUnvalidated(pattern, name) || doublestar.MatchUnvalidated(pattern+"/**", name)
+	})
+}

@@ -1,0 +1,34 @@
+// Package joblog writes ptb's lines in a job's log.
+package joblog
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"gitlab.com/ptb-ci/ptb/internal/human"
+)
+
+// Log is for the job's author. A failure to write to it is ignored.
+type Log struct{ io.Writer }
+
+// Say writes a message, each of whose lines names ptb.
+func (l Log) Say(format string, args ...any) {
+	for line := range strings.SplitSeq(fmt.Sprintf(format, args...), "\n") {
+		_, _ = fmt.Fprintf(l, "ptb: %s\n", human.Text(line))
+	}
+}
+
+// Warn writes of something that doesn't fail the job.
+func (l Log) Warn(format string, args ...any) { l.Say("warning: "+format, args...) }
+
+// Section starts a collapsible section, and returns what ends it.
+func (l Log) Section(id string, collapsed bool, title string) (end func()) {
+	option := ""
+	if collapsed {
+		option = "[collapsed=true]"
+	}
+	_, _ = fmt.Fprintf(l, "\x1b[0Ksection_start:%d:%s%s\r\x1b[0Kptb: %s\n", time.Now().Unix(), id, option, human.Text(title))
+	return func() { _, _ = fmt.Fprintf(l, "\x1b[0Ksection_end:%d:%s\r\x1b[0K\n", time.Now().Unix(), id) }
+}
