@@ -1,0 +1,132 @@
+// Package cancel finds pipelines that a newer push has made redundant, through
+// an index in Redis, and cancels them through GitLab's API if it has a token.
+// Cancelling the wrong pipeline is far worse than missing one, so every doubt
+// ends in not cancelling.
+package cancel
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// Ref is a line of pipelines that replace one another: a branch or a merge request.
+type Ref struct {
+	Project      int64 // that the pipelines belong to
+	Branch       string
+	MergeRequest int64 // its iid
+	// Target is the merge request's project. A fork runs pipelines both for its
+	// own merge requests and for those that it sends upstream, and their iids overlap.
+	Target int64
+}
+
+func (r Ref) key() string {
+	if r.MergeRequest != 0 {
+		return fmt.Sprintf("ptb:%d:m:%d:%d", r.Project, r.Target, r.MergeRequest)
+	}
+	return fmt.Sprintf("ptb:%d:b:%s", r.Project, r.Branch)
+}
+
+func (r Ref) String() string {
+	if r.MergeRequest != 0 {
+		return fmt.Sprintf("merge request !%d", r.MergeRequest)
+	}
+	return "branch " + r.Branch
+}
+
+// Pipeline is a pipeline as a job, a webhook or the API describes it.
+type Pipeline struct {
+	ID             int64
+	SHA            string
+	Created        time.Time
+	Source         string
+	Ref            string // a branch's or tag's name, or refs/merge-requests/N/...
+	Tag, Protected bool
+
+	Project             int64
+	ProjectPath         string
+	DefaultBranch       string
+	MergeRequestProject int64
+}
+
+const (
+	sourcePush         = "push"
+	sourceMergeRequest = "merge_request_event"
+)
+
+// A merge train's ref ends in /train, and is left out.
+var mergeRequestRef = regexp.MustCompile(`^refs/merge-requests/([1-9]\d{0,15})/(?:head|merge)$`)
+
+// ref says which line the pipeline is in, if any. Other sources stay out: a
+// child of an old pipeline has a high id too.
+func (p Pipeline) ref() (Ref, bool) {
+	if p.Tag {
+		return Ref{}, false
+	}
+	if match := mergeRequestRef.FindStringSubmatch(p.Ref); match != nil && p.Source == sourceMergeRequest {
+		iid, _ := strconv.ParseInt(match[1], 10, 64)
+		return Ref{Project: p.Project, MergeRequest: iid, Target: p.MergeRequestProject}, p.MergeRequestProject != 0
+	}
+	return Ref{Project: p.Project, Branch: p.Ref}, p.Source == sourcePush
+}
+
+// Rules are the admin's choices.
+type Rules struct {
+	Projects          []string // patterns of project paths
+	Mode              Mode     // for a pipeline that doesn't choose
+	DefaultBranch     bool     // cancel there too
+	ProtectedBranches bool
+	DryRun            bool
+}
+
+// Covers reports whether the pipeline may enter the index at all.
+func (r Rules) Covers(p Pipeline) bool {
+	ref, ok := p.ref()
+	return ok && r.coversProject(p.ProjectPath) && !r.spares(ref.Branch != "" && ref.Branch == p.DefaultBranch, p.Protected)
+}
+
+func (r Rules) coversProject(path string) bool {
+	return slices.ContainsFunc(r.Projects, func(pattern string) bool {
+		return doublestar.MatchUnvalidated(strings.ToLower(pattern), strings.ToLower(path))
+	})
+}
+
+// spares lets the setting for the default branch decide there, though it is usually protected too.
+func (r Rules) spares(isDefault, protected bool) bool {
+	if isDefault {
+		return !r.DefaultBranch
+	}
+	return protected && !r.ProtectedBranches
+}
+
+// Mode is what may be cancelled, under GitLab's names. A higher one protects more.
+type Mode int
+
+// The modes. The zero Mode means that none was chosen.
+const (
+	Interruptible Mode = iota + 1 // only interruptible jobs
+	Conservative                  // the whole pipeline, unless a job not known to be interruptible has started
+	None
+)
+
+var modeNames = []string{"", "interruptible", "conservative", "none"}
+
+func (m Mode) String() string { return modeNames[m] }
+
+// ParseMode reads a mode's name, or "" for none chosen.
+func ParseMode(name string) (Mode, error) {
+	i := slices.Index(modeNames, strings.ToLower(strings.TrimSpace(name)))
+	if i < 0 {
+		return None, fmt.Errorf("%q is no mode; use conservative, interruptible or none", name)
+	}
+	return Mode(i), nil
+}
+
+var cancellableStatuses = []string{"created", "waiting_for_resource", "preparing", "waiting_for_callback", "pending", "running", "scheduled"}
+
+func cancellable(status string) bool { return slices.Contains(cancellableStatuses, status) }

@@ -1,0 +1,200 @@
+package cancel
+
+import (
+	"context"
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+)
+
+const (
+	maxHookBytes = 16 << 20
+	hookBacklog  = 10_000
+	hookWorkers  = 16
+)
+
+// Webhooks receives GitLab's pipeline events. It answers at once and works
+// afterwards, since GitLab disables a hook that is slow or fails.
+type Webhooks struct {
+	service   *Service
+	token     string
+	signature *webhooks.Webhook
+	backlog   chan hook
+	workers   sync.WaitGroup
+	abandon   context.CancelFunc
+}
+
+// Webhooks starts a receiver that accepts either the secret token or a signature by the signing token.
+func (s *Service) Webhooks(secretToken, signingToken string) (w *Webhooks, err error) {
+	if secretToken == "" && signingToken == "" {
+		return nil, errors.New("webhooks need a secret: set webhook_secret or webhook_signing_token in [serve], or run with --no-webhooks")
+	}
+	w = &Webhooks{service: s, token: secretToken, backlog: make(chan hook, hookBacklog)}
+	if signingToken != "" {
+		if w.signature, err = webhooks.NewWebhook(signingToken); err != nil {
+			return nil, errors.New("webhook_signing_token isn't valid; it should be whsec_ and then Base64, as GitLab shows it")
+		}
+	}
+	ctx, abandon := context.WithCancel(context.Background())
+	w.abandon = abandon
+	for range hookWorkers {
+		w.workers.Go(func() {
+			for h := range w.backlog {
+				if err := s.applyHook(ctx, h); err != nil {
+					s.log.WithError(err).WithField("pipeline", h.ID).Warn("a webhook was lost")
+				}
+			}
+		})
+	}
+	return w, nil
+}
+
+// Close works off the backlog until the context ends. No request may be in progress.
+func (w *Webhooks) Close(ctx context.Context) {
+	defer context.AfterFunc(ctx, w.abandon)()
+	close(w.backlog)
+	w.workers.Wait()
+	w.abandon()
+}
+
+func (w *Webhooks) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
+	hasToken := w.token != "" && subtle.ConstantTimeCompare([]byte(r.Header.Get("X-Gitlab-Token")), []byte(w.token)) == 1
+	if !hasToken && (w.signature == nil || r.Header.Get(webhooks.HeaderWebhookSignature) == "") {
+		http.Error(rw, "the secret token is missing or wrong", http.StatusUnauthorized)
+		return
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(rw, r.Body, maxHookBytes))
+	if err != nil {
+		http.Error(rw, fmt.Sprintf("the body is cut off, or over %d MB", maxHookBytes>>20), http.StatusRequestEntityTooLarge)
+		return
+	}
+	if !hasToken && w.signature.Verify(body, r.Header) != nil {
+		http.Error(rw, "the signature is wrong, or over five minutes old", http.StatusUnauthorized)
+		return
+	}
+	h, isPipeline, err := parseHook(body)
+	if err != nil {
+		http.Error(rw, "the body isn't a GitLab webhook", http.StatusBadRequest)
+		return
+	}
+	if isPipeline && w.service.rules.Covers(h.Pipeline) {
+		select {
+		case w.backlog <- h:
+		default:
+			w.service.log.WithField("pipeline", h.ID).Warn("a webhook was lost: the backlog is full")
+		}
+	}
+	rw.WriteHeader(http.StatusAccepted)
+}
+
+// hook is a webhook's account of a pipeline. For a merge request its Ref is
+// made up: the payload has only the source branch.
+type hook = fact
+
+// hookTime is written in one of three ways, by GitLab's version and time zone.
+type hookTime struct{ time.Time }
+
+func (t *hookTime) UnmarshalJSON(quoted []byte) (err error) {
+	var text string
+	if err := json.Unmarshal(quoted, &text); err != nil || text == "" {
+		return err
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05 -0700", "2006-01-02 15:04:05 MST"} {
+		if t.Time, err = time.Parse(layout, text); err == nil {
+			break
+		}
+	}
+	return err
+}
+
+type hookTimes struct {
+	Created  hookTime `json:"created_at"`
+	Started  hookTime `json:"started_at"`
+	Finished hookTime `json:"finished_at"`
+}
+
+type hookPayload struct {
+	Attributes struct {
+		hookTimes
+		ID                       int64
+		Ref, SHA, Source, Status string
+		Tag                      bool
+		Protected                bool `json:"protected_ref"`
+		Stages                   []string
+	} `json:"object_attributes"`
+	MergeRequest *struct {
+		IID    int64
+		Target int64 `json:"target_project_id"`
+	} `json:"merge_request"`
+	Project struct {
+		ID            int64
+		Path          string `json:"path_with_namespace"`
+		DefaultBranch string `json:"default_branch"`
+	}
+	Builds []hookTimes
+}
+
+func parseHook(body []byte) (h hook, isPipeline bool, err error) {
+	var envelope struct {
+		Kind string `json:"object_kind"`
+	}
+	if err := json.Unmarshal(body, &envelope); err != nil || envelope.Kind != "pipeline" {
+		return h, false, err
+	}
+	var payload hookPayload
+	if err := json.Unmarshal(body, &payload); err != nil {
+		return h, false, err
+	}
+	a := payload.Attributes
+	h = hook{status: a.Status, void: a.Status == "skipped" || a.Status == "failed" && len(payload.Builds)+len(a.Stages) == 0, Pipeline: Pipeline{
+		ID: a.ID, SHA: a.SHA, Created: a.Created.Time, Source: a.Source, Ref: a.Ref, Tag: a.Tag, Protected: a.Protected,
+		Project: payload.Project.ID, ProjectPath: payload.Project.Path, DefaultBranch: payload.Project.DefaultBranch,
+	}}
+	if mr := payload.MergeRequest; mr != nil && a.Source == sourceMergeRequest {
+		h.Ref, h.MergeRequestProject = fmt.Sprintf("refs/merge-requests/%d/head", mr.IID), mr.Target
+	}
+	// Webhooks have no sequence number. The latest time in one orders it well enough.
+	for _, times := range append(payload.Builds, a.hookTimes) {
+		for _, t := range []hookTime{times.Created, times.Started, times.Finished} {
+			if t.After(h.updated) {
+				h.updated = t.Time
+			}
+		}
+	}
+	return h, a.ID > 0, nil
+}
+
+// applyHook can't tell a merge train's pipeline from the merge request's own by
+// the payload. It asks the API, or else updates only a pipeline that a job has reported.
+func (s *Service) applyHook(ctx context.Context, h hook) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	ref, _ := h.ref()
+	if s.gitlab != nil {
+		if err := s.watch(ctx, ref, watchEvery); err != nil {
+			return err
+		}
+	}
+	switch {
+	case ref.MergeRequest == 0:
+	case s.gitlab == nil:
+		h.SHA = ""
+	default:
+		var err error
+		if h, err = s.gitlab.pipeline(ctx, ref, h.ID); err != nil {
+			return err
+		}
+	}
+	e := h.event()
+	e.acting = !h.void
+	answer, err := s.apply(ctx, ref, e)
+	s.Act(ctx, answer)
+	return err
+}
