@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+
+	"github.com/sirupsen/logrus"
+	"github.com/urfave/cli/v2"
+
+	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/config"
+	"gitlab.com/ptb-ci/ptb/internal/doctor"
+	"gitlab.com/ptb-ci/ptb/internal/human"
+	"gitlab.com/ptb-ci/ptb/internal/serve"
+)
+
+func withConfig(do func(*cli.Context, *config.Config) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		settings, err := config.Load(configPath(c))
+		if err != nil {
+			return err
+		}
+		return do(c, settings)
+	}
+}
+
+func withStore(do func(*cli.Context, *balance.Store) error) cli.ActionFunc {
+	return withConfig(func(c *cli.Context, settings *config.Config) error {
+		store, err := settings.Store()
+		if err != nil {
+			return err
+		}
+		return do(c, store)
+	})
+}
+
+func migrateCommand() *cli.Command {
+	return &cli.Command{
+		Name: "migrate", Usage: "bring the database's schema up to date; the first job does it otherwise", Flags: []cli.Flag{configFlag()},
+		Action: withStore(func(c *cli.Context, store *balance.Store) error {
+			found, err := store.Migrate(c.Context)
+			switch {
+			case err != nil:
+				return err
+			case found.Have < found.Want:
+				fmt.Printf("Migrated the schema from version %d to %d.\n", found.Have, found.Want)
+			default:
+				fmt.Printf("The schema is at version %d, and needs nothing.\n", found.Have)
+			}
+			return nil
+		}),
+	}
+}
+
+func maintainCommand() *cli.Command {
+	return &cli.Command{
+		Name: "maintain", Usage: "make partitions ahead and drop what has expired; jobs do it daily otherwise", Flags: []cli.Flag{configFlag()},
+		Action: withStore(func(c *cli.Context, store *balance.Store) error {
+			done, err := store.Maintain(c.Context)
+			if err != nil {
+				return err
+			}
+			fmt.Printf("Made %s and dropped %d. Deleted %s, %s, %s and %s.\n", human.Count(done.PartitionsMade, "partition"), done.PartitionsDropped,
+				human.Count(done.Runs, "run"), human.Count(done.Timings, "timing"), human.Count(done.Paths, "path"), human.Count(done.Groups, "group"))
+			return nil
+		}),
+	}
+}
+
+func doctorCommand() *cli.Command {
+	return &cli.Command{
+		Name: "doctor", Usage: "check this installation, as the runner's user", Flags: []cli.Flag{configFlag()},
+		Action: func(c *cli.Context) error { return doctor.Examine(c.Context, configPath(c), os.Stdout) },
+	}
+}
+
+func serveCommand() *cli.Command {
+	return &cli.Command{
+		Name: "serve", Usage: "receive pipeline webhooks, and serve /healthz and /metrics",
+		Flags: []cli.Flag{
+			configFlag(),
+			&cli.StringFlag{Name: "listen", Usage: "the `ADDRESS`, in place of serve.listen"},
+			&cli.BoolFlag{Name: "no-webhooks", Usage: "leave out /webhook, and need no secret"},
+		},
+		Action: withConfig(func(c *cli.Context, settings *config.Config) error {
+			ctx, stop := interruptible(c)
+			defer stop()
+			settings.Serve.Listen = cmp.Or(c.String("listen"), settings.Serve.Listen)
+			return serve.Run(ctx, settings, !c.Bool("no-webhooks"), logrus.StandardLogger())
+		}),
+	}
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"gitlab.com/ptb-ci/ptb/internal/human"
+	"gitlab.com/ptb-ci/ptb/internal/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/joblog"
+	"gitlab.com/ptb-ci/ptb/internal/queue"
+)
+
+// notes is for remarks that aren't a command's output.
+var notes = joblog.Log{Writer: os.Stderr}
+
+func queueCommand() *cli.Command {
+	return &cli.Command{
+		Name: "queue", Usage: "inside a job: run a command once a batch, until no file is left", ArgsUsage: "-- COMMAND...",
+		Flags: []cli.Flag{
+			&cli.IntSliceFlag{Name: "accept-exit-code", Usage: "count `CODE` as success, such as pytest's 5 for a batch with no selected tests"},
+			&cli.BoolFlag{Name: "no-append", Usage: "don't append the files; the command reads PTB_FILES or PTB_FILES_PATH"},
+		},
+		Action: func(c *cli.Context) error {
+			if !c.Args().Present() {
+				return errors.New("give the test command, as in: ptb queue -- bundle exec rspec")
+			}
+			code, err := queue.Command{Args: c.Args().Slice(), Accept: c.IntSlice("accept-exit-code"), NoAppend: c.Bool("no-append")}.Run(c.Context)
+			return exit{code, err}
+		},
+	}
+}
+
+func listCommand() *cli.Command {
+	return &cli.Command{
+		Name: "list", Usage: "in a checkout: print the files that a job would get", ArgsUsage: "['PATTERN'...]",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "glob", EnvVars: []string{"PTB_GLOB"}, Usage: "the `PATTERNS`, if they aren't arguments"},
+			&cli.StringFlag{Name: "exclude", EnvVars: []string{"PTB_EXCLUDE"}, Usage: "`PATTERNS` to leave out"},
+			&cli.StringFlag{Name: "list", EnvVars: []string{"PTB_LIST"}, Usage: "a `FILE` with one item a line, instead of patterns"},
+			&cli.StringFlag{Name: "dir", EnvVars: []string{"PTB_DIR"}, Usage: "the `FOLDER` that patterns and results are relative to"},
+		},
+		Action: func(c *cli.Context) error {
+			glob := c.String("glob")
+			if c.Args().Present() {
+				patterns, err := operands(c)
+				if err != nil {
+					return err
+				}
+				glob = strings.Join(patterns, " ")
+			}
+			selection, err := jobfiles.NewSelection(glob, c.String("exclude"), c.String("list"))
+			if err != nil {
+				return err
+			}
+			listing, err := jobfiles.ListHere(c.Context, ".", c.String("dir"), selection)
+			if err != nil {
+				return err
+			}
+			fmt.Print(jobfiles.Delivery{Files: listing.Paths()}.Lines())
+			for _, pattern := range listing.Unused {
+				notes.Warn("the pattern %q matches no file", pattern)
+			}
+			notes.Say("%s", human.Count(len(listing.Files), "file"))
+			return nil
+		},
+	}
+}

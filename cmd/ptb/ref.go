@@ -1,0 +1,63 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"text/tabwriter"
+
+	"github.com/sirupsen/logrus"
+	"github.com/urfave/cli/v2"
+
+	"gitlab.com/ptb-ci/ptb/cancel"
+	"gitlab.com/ptb-ci/ptb/internal/config"
+)
+
+func refCommand() *cli.Command {
+	return &cli.Command{
+		Name: "ref", Usage: "show a ref's pipelines in the cancellation index, and why each is or isn't cancellable",
+		Flags: []cli.Flag{
+			configFlag(), projectFlag(),
+			&cli.StringFlag{Name: "branch", Usage: "the branch's `NAME`"},
+			&cli.Int64Flag{Name: "merge-request", Usage: "the merge request's `IID`", Base: 10},
+			&cli.Int64Flag{Name: "target-project", Usage: "the merge request's project `ID`, if its pipelines run in a fork", Base: 10},
+		},
+		Action: withConfig(showRef),
+	}
+}
+
+func showRef(c *cli.Context, settings *config.Config) error {
+	ref := cancel.Ref{Project: c.Int64("project"), Branch: c.String("branch"), MergeRequest: c.Int64("merge-request")}
+	ref.Target = cmp.Or(c.Int64("target-project"), ref.Project)
+	if (ref.Branch == "") == (ref.MergeRequest == 0) {
+		return errors.New("give either --branch or --merge-request")
+	}
+	if settings.Cancel.Redis.URL == "" {
+		return errors.New("cancellation is off; set redis_url, and list projects in [cancel]")
+	}
+	service, err := cancel.New(settings.Cancel, logrus.StandardLogger())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = service.Close() }()
+	entries, err := service.Show(c.Context, ref)
+	if err != nil {
+		return err
+	}
+	if len(entries) == 0 {
+		fmt.Printf("The index has nothing for %s of project %d. It holds the last week's push and merge request pipelines of the\n"+
+			"projects in [cancel], without tags, merge trains and, unless asked, the default and protected branches.\n", ref, ref.Project)
+		return nil
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "pipeline\tcommit\tmode\tactive\tjobs seen\tcancellable")
+	for _, e := range entries {
+		verdict := "yes: a newer pipeline has replaced it"
+		if e.Spared != "" {
+			verdict = "no: " + e.Spared
+		}
+		_, _ = fmt.Fprintf(table, "%d\t%.8s\t%s\t%t\t%d\t%s\n", e.ID, e.SHA, e.Mode, e.Active, len(e.Jobs), verdict)
+	}
+	return table.Flush()
+}

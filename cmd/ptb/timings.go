@@ -1,0 +1,96 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/human"
+	"gitlab.com/ptb-ci/ptb/internal/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/junit"
+	"gitlab.com/ptb-ci/ptb/internal/timings"
+)
+
+func projectFlag() cli.Flag {
+	return &cli.Int64Flag{Name: "project", Required: true, Usage: "GitLab's numeric project `ID`", Base: 10}
+}
+
+func checkoutFlag() cli.Flag {
+	return &cli.StringFlag{Name: "checkout", Usage: "match a JUnit report's names against the files in this `FOLDER`", TakesFile: true}
+}
+
+func jsonFlag() cli.Flag { return &cli.BoolFlag{Name: "json", Usage: "print JSON"} }
+
+func printJSON[T any](value T) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+func timingsCommand() *cli.Command {
+	flags := func() []cli.Flag {
+		return []cli.Flag{configFlag(), projectFlag(), &cli.StringFlag{Name: "job", Required: true, Usage: "the job's `NAME` without \" i/N\", or its PTB_TIMINGS_KEY"}}
+	}
+	return &cli.Command{Name: "timings", Usage: "import or export learned durations", Flags: []cli.Flag{configFlag()}, Subcommands: []*cli.Command{
+		{
+			Name: "import", Usage: "learn from Knapsack, pytest-split and JUnit files", ArgsUsage: "FILE...",
+			Flags: append(flags(), checkoutFlag()), Action: withStore(importTimings),
+		},
+		{Name: "export", Usage: "print one JSON object, path to seconds", Flags: flags(), Action: withStore(exportTimings)},
+	}}
+}
+
+func readTimings(c *cli.Context, anyName bool) (map[string]junit.Timing, error) {
+	paths, err := operands(c)
+	if err != nil {
+		return nil, err
+	}
+	reader := timings.Reader{AnyName: anyName}
+	if checkout := c.String("checkout"); checkout != "" {
+		listing, err := jobfiles.ListHere(c.Context, checkout, "", jobfiles.Selection{Glob: []string{"**"}})
+		if err != nil {
+			return nil, fmt.Errorf("listing --checkout: %w", err)
+		}
+		reader.Checkout = junit.NewMatcher(listing.Paths())
+	}
+	read, leftOut, err := reader.Read(paths)
+	if leftOut != "" {
+		notes.Warn("tests that match no file were left out, such as %.200q; --checkout names the folder to match against", leftOut)
+	}
+	return read, err
+}
+
+func importTimings(c *cli.Context, store *balance.Store) error {
+	read, err := readTimings(c, false)
+	if err != nil {
+		return err
+	}
+	files, total := make(map[string]balance.FileResult, len(read)), 0.0
+	for path, timing := range read {
+		files[path], total = balance.FileResult(timing), total+timing.Seconds
+	}
+	if err := store.Import(c.Context, c.Int64("project"), c.String("job"), files); err != nil {
+		return fmt.Errorf("saving the timings: %w", err)
+	}
+	fmt.Printf("Imported %s, %s in all.\n", human.Count(len(files), "file"), human.Seconds(total))
+	return nil
+}
+
+func exportTimings(c *cli.Context, store *balance.Store) error {
+	seconds, err := store.Export(c.Context, c.Int64("project"), c.String("job"))
+	if err != nil {
+		return fmt.Errorf("reading the timings: %w", err)
+	}
+	if len(seconds) == 0 {
+		notes.Warn("project %d has no timings under %q", c.Int64("project"), c.String("job"))
+	}
+	for path, s := range seconds {
+		seconds[path] = math.Round(s*1e6) / 1e6
+	}
+	return printJSON(seconds)
+}

@@ -1,0 +1,101 @@
+// Package config reads the admin's settings, and lists all mistakes in them at once.
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/cancel"
+)
+
+// DefaultPath is read if it exists and no other file is named.
+const DefaultPath = "/etc/ptb/config.toml"
+
+const maxBytes = 1 << 20
+
+// Config is the admin's settings. docs/settings.md describes each.
+type Config struct {
+	Path string // of the file; empty if there is none
+
+	DatabaseURL   string
+	DatabaseRetry time.Duration
+	Policy        policy.Policy
+
+	BuildsDir, CacheDir, RuntimeDir string
+	RunAs                           string
+	LoginShell                      bool
+	LogFile                         string
+
+	Delegate Delegate
+	Cancel   cancel.Settings
+	Serve    Serve
+}
+
+// Delegate is the wrapped driver's commands, each a program and its arguments, or empty.
+type Delegate struct {
+	Config, Prepare, Run, Cleanup []string
+}
+
+// Serve is for `ptb serve`.
+type Serve struct {
+	Listen                      string
+	WebhookSecret, SigningToken string
+}
+
+// Load reads the file at path, or the default one, and then the environment.
+func Load(path string) (*Config, error) {
+	c := &Config{Path: cmp.Or(path, DefaultPath), DatabaseRetry: 30 * time.Second, RuntimeDir: "/tmp", Serve: Serve{Listen: "127.0.0.1:9750"}}
+	text, mode, err := read(c.Path)
+	if path == "" && errors.Is(err, fs.ErrNotExist) {
+		c.Path = ""
+	} else if err != nil {
+		return nil, fmt.Errorf("reading ptb's settings: %w", err)
+	}
+	mistakes := c.decode(text)
+	if c.HasSecrets() && mode&0o004 != 0 {
+		mistakes = append(mistakes, fmt.Errorf("it holds secrets and everyone can read it; run `chmod 600 %s`", c.Path))
+	}
+	c.DatabaseURL = cmp.Or(os.Getenv("PTB_DATABASE_URL"), c.DatabaseURL)
+	c.Cancel.Redis.URL = cmp.Or(os.Getenv("PTB_REDIS_URL"), c.Cancel.Redis.URL)
+	if mistakes = append(mistakes, c.validate()...); len(mistakes) > 0 {
+		list := strings.ReplaceAll(errors.Join(mistakes...).Error(), "\n", "\n- ")
+		return nil, fmt.Errorf("mistakes in %s:\n- %s", cmp.Or(c.Path, "ptb's settings"), list)
+	}
+	return c, nil
+}
+
+func read(path string) (string, fs.FileMode, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", 0, err
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return "", 0, err
+	}
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxBytes+1))
+	if len(text) > maxBytes {
+		err = fmt.Errorf("%s is over the limit of 1 MB; is it the right file?", path)
+	}
+	return string(text), info.Mode(), err
+}
+
+// Store opens the database. It doesn't connect.
+func (c *Config) Store() (*balance.Store, error) {
+	if c.DatabaseURL == "" {
+		return nil, fmt.Errorf("no database is set; give database_url in %s, or PTB_DATABASE_URL in the driver's environment", cmp.Or(c.Path, DefaultPath))
+	}
+	return balance.Open(c.DatabaseURL, c.DatabaseRetry)
+}

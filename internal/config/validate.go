@@ -1,0 +1,78 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"syscall"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"gitlab.com/ptb-ci/ptb/cancel"
+	"gitlab.com/ptb-ci/ptb/executor"
+)
+
+func (c *Config) validate() (mistakes []error) {
+	check := func(wrong bool, format string, args ...any) {
+		if wrong {
+			mistakes = append(mistakes, fmt.Errorf(format, args...))
+		}
+	}
+	if c.DatabaseURL != "" {
+		_, err := c.Store()
+		check(err != nil, "%w", err)
+	}
+	if c.Cancel.Redis.URL != "" {
+		err := c.Cancel.Redis.Check()
+		check(err != nil, "%w", err)
+	}
+	for _, p := range []struct{ key, path string }{{"builds_dir", c.BuildsDir}, {"cache_dir", c.CacheDir}, {"runtime_dir", c.RuntimeDir}, {"log_file", c.LogFile}} {
+		check(p.path != "" && !filepath.IsAbs(p.path), "%s: %q must be an absolute path", p.key, p.path)
+	}
+	check(c.RuntimeDir == "" || len(c.RuntimeDir) > 60, "runtime_dir: must have 1 to 60 bytes, since a socket's path is limited")
+	check(c.RunAs != "" && c.Delegate.Run != nil, "run_as: can't go with [delegate]; the wrapped driver chooses the job's user")
+
+	for _, pattern := range c.Cancel.Projects {
+		check(!doublestar.ValidatePattern(pattern), `cancel.projects: %q is a bad pattern; write it like "acme/*" or "acme/**"`, pattern)
+	}
+	check(len(c.Cancel.Projects) > 0 && c.Cancel.Redis.URL == "", "redis_url: is missing, and cancel.projects needs it")
+	check(c.Cancel.Mode == cancel.Conservative && c.Cancel.Token == "", "cancel.mode: conservative needs cancel.token; without one, use interruptible")
+	if c.Cancel.Token != "" || c.Cancel.GitLabURL != "" {
+		u, err := url.Parse(c.Cancel.GitLabURL)
+		check(err != nil || u.Host == "" || u.User != nil || u.Scheme != "https" && u.Scheme != "http",
+			`cancel.gitlab_url: must be set like "https://gitlab.example.com"; the token goes only there`)
+	}
+	_, _, err := net.SplitHostPort(c.Serve.Listen)
+	check(err != nil, `serve.listen: %q must be like "127.0.0.1:9750"`, c.Serve.Listen)
+	return mistakes
+}
+
+var password = regexp.MustCompile(`://[^/@]*:.*@|password\s*=`)
+
+// HasSecrets reports whether the settings hold a password or a token.
+func (c *Config) HasSecrets() bool {
+	return password.MatchString(c.DatabaseURL) || password.MatchString(c.Cancel.Redis.URL) ||
+		c.Cancel.Token+c.Serve.WebhookSecret+c.Serve.SigningToken != ""
+}
+
+// Exposure says how jobs can read the secrets, if they can. The account is that of run_as, or nil.
+func (c *Config) Exposure(account *executor.Account) error {
+	if !c.HasSecrets() || c.Delegate.Run != nil {
+		return nil
+	}
+	if account == nil || account.UID == os.Geteuid() || account.UID == 0 {
+		return errors.New("jobs can read ptb's secrets, because they run as the driver's user; set run_as to another user, or wrap a driver that isolates them with [delegate]")
+	}
+	if info, err := os.Stat(c.Path); err == nil {
+		owner := info.Sys().(*syscall.Stat_t)
+		if int(owner.Uid) == account.UID || info.Mode()&0o040 != 0 && slices.Contains(account.Groups, owner.Gid) {
+			return fmt.Errorf("jobs can read ptb's secrets, because %s can read %s; run `chown root: %[2]s && chmod 600 %[2]s`", account.Name, c.Path)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,204 @@
+// Package doctor checks an installation, and says how to mend what it finds.
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"gitlab.com/ptb-ci/ptb/cancel"
+	"gitlab.com/ptb-ci/ptb/executor"
+	"gitlab.com/ptb-ci/ptb/internal/config"
+	"gitlab.com/ptb-ci/ptb/internal/human"
+)
+
+type level string
+
+const (
+	good    level = "ok"
+	warning level = "warning"
+	broken  level = "BROKEN" // a job would fail
+)
+
+type doctor struct {
+	*config.Config
+	out    io.Writer
+	broken int
+}
+
+func (d *doctor) say(l level, finding, cure string) {
+	if cure != "" {
+		finding += "\ncure: " + cure
+	}
+	if _, _ = fmt.Fprintf(d.out, "%-8s %s\n", l, strings.ReplaceAll(finding, "\n", "\n         ")); l == broken {
+		d.broken++
+	}
+}
+
+// check says the good news if err is nil, and otherwise the error at the given level.
+func (d *doctor) check(err error, goodNews string, l level, cure string) bool {
+	if err == nil {
+		d.say(good, goodNews, "")
+	} else {
+		d.say(l, err.Error(), cure)
+	}
+	return err == nil
+}
+
+// Examine writes its findings, and fails only if one would break a job.
+func Examine(ctx context.Context, configPath string, out io.Writer) (err error) {
+	d := &doctor{out: out}
+	if d.Config, err = config.Load(configPath); err != nil {
+		d.say(broken, err.Error(), "mend the file, which the runner's user must be able to read; docs/settings.md lists the keys")
+	} else {
+		if d.Path == "" {
+			d.say(good, "settings: no file, so only the environment counts", "")
+		} else {
+			d.say(good, "settings: "+d.Path, "")
+		}
+		d.postgres(ctx)
+		d.cancellation(ctx)
+		d.environment()
+	}
+	if d.broken > 0 {
+		return fmt.Errorf("%s would break jobs", human.Count(d.broken, "finding"))
+	}
+	return nil
+}
+
+func about(subject string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", subject, err)
+}
+
+func (d *doctor) postgres(ctx context.Context) {
+	store, err := d.Store()
+	if err != nil {
+		l := broken
+		if len(d.Cancel.Projects) > 0 {
+			l = warning // the runner may be meant for cancellation alone
+		}
+		d.say(l, "Postgres: no database is set, so every job that sets PTB_GLOB or PTB_LIST fails", "set database_url")
+		return
+	}
+	ctx, stop := context.WithTimeout(ctx, 10*time.Second)
+	defer stop()
+	h, err := store.Health(ctx)
+	switch {
+	case err != nil:
+		d.say(broken, "Postgres: "+err.Error(), "check database_url, that the server runs, and that its pg_hba.conf admits this host")
+		return
+	case h.ReadOnly:
+		d.say(broken, "Postgres: the server is read-only", "point database_url at the primary")
+	case !h.MayCreate:
+		d.say(broken, "Postgres: the user can't create ptb's tables and daily partitions", "make it the owner of the database and of the test_balancing_ tables")
+	case h.Schema.Have < h.Schema.Want:
+		d.say(warning, fmt.Sprintf("Postgres %s: the schema is at version %d of %d", h.Version, h.Schema.Have, h.Schema.Want), "run `ptb migrate`, or let the first job do it")
+	default:
+		d.say(good, fmt.Sprintf("Postgres %s: schema version %d", h.Version, h.Schema.Have), "")
+	}
+	if !h.Durable {
+		d.say(warning, "Postgres: a crash can lose committed claims", "turn on fsync and synchronous_commit")
+	}
+}
+
+func (d *doctor) cancellation(ctx context.Context) {
+	if len(d.Cancel.Projects) == 0 {
+		d.say(good, "cancellation: off, since [cancel] lists no projects", "")
+		return
+	}
+	service, err := cancel.New(d.Cancel, logrus.StandardLogger())
+	if err != nil {
+		d.say(warning, "cancellation: "+err.Error(), "check [cancel]")
+		return
+	}
+	defer func() { _ = service.Close() }()
+	quick, stop := context.WithTimeout(ctx, 3*time.Second)
+	defer stop()
+	_, err = service.Stats(quick)
+	d.check(about("Redis", err), "Redis: runs the index's script", warning, "check redis_url and redis_mode, and that the user may run EVAL on ptb:*; until then nothing is cancelled")
+	if d.Cancel.Token == "" {
+		d.say(good, "token: none, so ptb stops its own interruptible jobs", "")
+		return
+	}
+	projects, err := service.CheckToken(ctx)
+	d.check(about("token", err), "token: may cancel in "+human.Some(projects), warning,
+		"use a token with the api scope and the Developer role in the projects, or Maintainer for protected branches")
+}
+
+func (d *doctor) environment() {
+	dir, err := os.MkdirTemp(d.RuntimeDir, "ptb-doctor-")
+	if d.check(about("runtime_dir", err), "runtime_dir: "+d.RuntimeDir, broken, "create the folder, writable by the runner's user") {
+		_ = os.Remove(dir)
+	}
+	if d.Delegate.Run != nil {
+		d.delegate()
+		return
+	}
+	host := &executor.Host{}
+	if d.RunAs != "" {
+		host.RunAs, err = executor.LookupAccount(d.RunAs)
+		if !d.check(err, "run_as: "+d.RunAs, broken, "create the user, and run the runner and `ptb doctor` as root") {
+			return
+		}
+	}
+	if exposure := d.Exposure(host.RunAs); exposure != nil {
+		problem, cure, _ := strings.Cut(exposure.Error(), "; ")
+		d.say(warning, problem, cure)
+	}
+	d.host(host)
+}
+
+// host tries each thing as the job's user.
+func (d *doctor) host(host *executor.Host) {
+	try := func(failure, script, arg string) error {
+		args := []string{"-c", script, "bash", arg}
+		if d.LoginShell {
+			args = append([]string{"--login"}, args...)
+		}
+		if host.Command("bash", args...).Run() != nil {
+			return fmt.Errorf("%s: %s", arg, failure)
+		}
+		return nil
+	}
+	onPath := func(program string, l level, cure string) bool {
+		return d.check(try("not on the job's PATH", `command -v "$1"`, program), program+": on the job's PATH", l, cure)
+	}
+	if !onPath("bash", broken, "install bash") {
+		return
+	}
+	onPath("git", broken, "install git")
+	onPath("gitlab-runner", warning, "put it on the runner service's PATH; without it, artifacts, reports and caches are skipped")
+	if self, err := os.Executable(); err == nil {
+		d.check(try("the job's user can't run it, so `ptb queue` fails", `"$1" --version`, self), self+": the job's user can run it", broken,
+			"install ptb where everyone can read it, as `make install` and the packages do")
+	}
+	for _, dir := range []string{d.BuildsDir, d.CacheDir} {
+		err := try("the job's user can't write there", `[[ -d $1 && -w $1 ]]`, dir)
+		if _, statErr := os.Lstat(dir); statErr != nil {
+			// Prepare will create it, with the driver's rights.
+			err = about(dir+" can't be created", exec.Command("bash", "-c", `d=$1; until [[ -e $d ]]; do d=$(dirname "$d"); done; [[ -d $d && -w $d ]]`, "bash", dir).Run())
+		}
+		if dir != "" {
+			d.check(err, dir+": the job's user can write there", broken, "create it, and chown it to the job's user")
+		}
+	}
+}
+
+func (d *doctor) delegate() {
+	for _, command := range [][]string{d.Delegate.Config, d.Delegate.Prepare, d.Delegate.Run, d.Delegate.Cleanup} {
+		if len(command) > 0 {
+			_, err := exec.LookPath(command[0])
+			d.check(about("delegate", err), "delegate: "+command[0]+" can be run", broken, "give the program's absolute path, and make it executable")
+		}
+	}
+	d.say(good, "delegate: its environment needs bash, git and gitlab-runner, which only a job can check", "")
+}

@@ -1,0 +1,107 @@
+package report
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"text/tabwriter"
+
+	"gitlab.com/ptb-ci/ptb/internal/human"
+)
+
+const barWidth = 44
+
+// Text draws the report for a terminal.
+func (r Report) Text() string {
+	var out strings.Builder
+	for _, g := range r.Groups {
+		fmt.Fprintf(&out, "%s, pipeline %d: %s\n\n%s\n", human.Text(g.Name), r.Pipeline, g.Headline(), g.Timeline(g.Span()))
+		for _, line := range g.Findings() {
+			fmt.Fprintln(&out, human.Text(line))
+		}
+		fmt.Fprintln(&out)
+	}
+	return out.String() + "█▓ batches   ✗ failed   ▶ running   ? no end recorded   · idle\n"
+}
+
+// Headline says what the run is.
+func (g Group) Headline() string {
+	text := fmt.Sprintf("%s mode, %s, %s (%d new)", g.Mode, human.Count(g.Nodes, "node"), human.Count(g.Files, "file"), g.NewFiles)
+	if !g.Finished {
+		text += fmt.Sprintf(", unfinished with %d pending", g.Pending)
+	}
+	return text
+}
+
+// Label names the attempt's row.
+func (a Attempt) Label() string {
+	if a.Retry {
+		return fmt.Sprintf("%d retry", a.Node)
+	}
+	return fmt.Sprint(a.Node)
+}
+
+// Absence says why a row has no batches.
+func (a Attempt) Absence() string {
+	if a.Left {
+		return "had nothing to run"
+	}
+	return "hasn't started"
+}
+
+// Timeline draws a row for each attempt, with bars on a scale of span seconds.
+func (g Group) Timeline(span float64) string {
+	var out strings.Builder
+	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintf(table, "node\t0%*s\tfiles\texpected\tactual\tidle\n", barWidth-1, human.Seconds(span))
+	for _, a := range g.Attempts {
+		if len(a.Batches) == 0 {
+			_, _ = fmt.Fprintf(table, "%s\t%s\t0\t\t\t\n", a.Label(), a.Absence())
+			continue
+		}
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%s\n", a.Label(), a.bar(span), a.Files, human.Seconds(a.Expected), human.Seconds(a.Seconds), human.Seconds(a.Idle))
+	}
+	_ = table.Flush()
+	return out.String()
+}
+
+func (a Attempt) bar(span float64) string {
+	cells := []rune(strings.Repeat(" ", barWidth))
+	cell := func(seconds float64) int { return min(barWidth, int(math.Round(seconds/span*barWidth))) }
+	for i := cell(a.End()); i < cell(a.End()+a.Idle); i++ {
+		cells[i] = '·'
+	}
+	marks := map[State]rune{Failed: '✗', Running: '▶', Lost: '?'}
+	for n, b := range a.Batches {
+		mark, special := marks[b.State]
+		if !special {
+			mark = []rune("█▓")[n%2]
+		}
+		for i := min(cell(b.Start), barWidth-1); i < max(cell(b.Start+b.Seconds), cell(b.Start)+1) && i < barWidth; i++ {
+			if special || cells[i] != '✗' {
+				cells[i] = mark
+			}
+		}
+	}
+	return string(cells)
+}
+
+// Findings are the sentences under the timeline.
+func (g Group) Findings() []string {
+	took := "Took " + human.Seconds(g.Seconds)
+	if !g.Finished {
+		took = "So far " + human.Seconds(g.Seconds)
+	}
+	lines := []string{fmt.Sprintf("%s. Nodes were busy for %s, and idle for %s while others finished.", took, human.Seconds(g.Busy), human.Seconds(g.Idle))}
+	if g.ByCount > 0 {
+		lines = append(lines, fmt.Sprintf("A split by count would have taken about %s.", human.Seconds(g.ByCount)))
+	}
+	var giants []string
+	for _, giant := range g.Floor {
+		giants = append(giants, fmt.Sprintf("%s (%s)", giant.Path, human.Seconds(giant.Seconds)))
+	}
+	if len(giants) > 0 {
+		lines = append(lines, "The floor is set by "+strings.Join(giants, ", ")+".")
+	}
+	return append(lines, g.Advice...)
+}

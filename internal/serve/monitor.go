@@ -1,0 +1,98 @@
+package serve
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/sirupsen/logrus"
+
+	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/cancel"
+)
+
+// monitor reads Postgres and Redis for each request, since the stages are too
+// short-lived to be scraped. Either may be absent.
+type monitor struct {
+	store *balance.Store
+	index *cancel.Service
+	log   logrus.FieldLogger
+}
+
+const patience = 4 * time.Second
+
+// up keeps the error for the admin's log: the routes have no password.
+func (m *monitor) up(name string, read func(context.Context) error) bool {
+	ctx, stop := context.WithTimeout(context.Background(), patience)
+	defer stop()
+	err := read(ctx)
+	if err != nil {
+		m.log.WithError(err).Warn(name + " is down")
+	}
+	return err == nil
+}
+
+func (m *monitor) health(w http.ResponseWriter, _ *http.Request) {
+	var down []string
+	if m.store != nil && !m.up("postgres", func(ctx context.Context) error { _, err := m.store.Health(ctx); return err }) {
+		down = append(down, "postgres")
+	}
+	if m.index != nil && !m.up("redis", func(ctx context.Context) error { _, err := m.index.Stats(ctx); return err }) {
+		down = append(down, "redis")
+	}
+	if len(down) > 0 {
+		http.Error(w, "down: "+strings.Join(down, ", "), http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = fmt.Fprintln(w, "ok")
+}
+
+func (m *monitor) metrics() http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(m)
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
+}
+
+// Describe sends nothing, since which metrics exist depends on what is up.
+func (*monitor) Describe(chan<- *prometheus.Desc) {}
+
+// Collect implements prometheus.Collector.
+func (m *monitor) Collect(out chan<- prometheus.Metric) {
+	gauge := func(name, help string, value float64) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("ptb_"+name, help, nil, nil), prometheus.GaugeValue, value)
+	}
+	answered := func(name string, read func(context.Context) error) bool {
+		value := 0.0
+		if m.up(name, read) {
+			value = 1
+		}
+		gauge(name+"_up", "Whether the server answered.", value)
+		return value == 1
+	}
+	var a balance.Activity
+	if m.store != nil && answered("postgres", func(ctx context.Context) (err error) { a, err = m.store.Activity(ctx); return err }) {
+		const window = ", in pipelines created in the last day."
+		gauge("runs", "Runs"+window, float64(a.Runs))
+		gauge("unfinished_runs", "Runs with a node that hasn't left"+window, float64(a.UnfinishedRuns))
+		gauge("pending_files", "Files that no node has taken"+window, float64(a.PendingFiles))
+		gauge("batches", "Batches"+window, float64(a.Batches))
+		gauge("failed_batches", "Batches that failed"+window, float64(a.FailedBatches))
+		gauge("replayed_batches", "Batches that a retry replayed"+window, float64(a.Replays))
+		gauge("busy_seconds", "What ended batches took"+window, a.BusySeconds)
+		gauge("expected_seconds", "What ended batches were expected to take"+window, a.ExpectedSeconds)
+		gauge("database_bytes", "The size of ptb's tables and indexes.", float64(a.Bytes))
+		gauge("maintained_timestamp_seconds", "When maintenance last finished.", a.MaintainedAt)
+	}
+	var stats cancel.Stats
+	if m.index != nil && answered("redis", func(ctx context.Context) (err error) { stats, err = m.index.Stats(ctx); return err }) {
+		gauge("watched_refs", "Refs that serve compares with GitLab.", float64(stats.WatchedRefs))
+		outcomes := prometheus.NewDesc("ptb_cancellations_total", "Cancellations by all hosts.", []string{"outcome"}, nil)
+		for outcome, count := range stats.Counts {
+			out <- prometheus.MustNewConstMetric(outcomes, prometheus.CounterValue, float64(count), string(outcome))
+		}
+	}
+}

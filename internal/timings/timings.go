@@ -1,0 +1,134 @@
+// Package timings reads the timing files that people already have: Knapsack's
+// and pytest-split's JSON, and JUnit reports.
+package timings
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"gitlab.com/ptb-ci/ptb/internal/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/junit"
+)
+
+// Reader says how a report's names become paths.
+type Reader struct {
+	Checkout *junit.Matcher // the project's files, if they are at hand
+	// AnyName lets a class or a suite stand for its file. That will do for a simulation.
+	AnyName bool
+}
+
+// Read reads the files at the paths. A test file that is in several gets their mean.
+// It also returns a sample of a name that it had to leave out.
+func (r Reader) Read(paths []string) (all map[string]junit.Timing, leftOut string, err error) {
+	all, counts := map[string]junit.Timing{}, map[string]float64{}
+	for _, path := range paths {
+		report, err := r.readFile(path)
+		if err != nil {
+			return nil, "", fmt.Errorf("reading %s: %w", path, err)
+		}
+		leftOut = cmp.Or(leftOut, report.Foreign)
+		for name, timing := range report.Files {
+			if name == "." || len(name) > jobfiles.MaxName || strings.ContainsAny(name, "\x00\n") {
+				return nil, "", fmt.Errorf("reading %s: %.80q isn't a test file's name", path, name)
+			}
+			counts[name]++
+			mean := all[name].Seconds
+			all[name] = junit.Timing{Seconds: mean + (timing.Seconds-mean)/counts[name], Failed: timing.Failed || all[name].Failed}
+		}
+		if len(all) > jobfiles.MaxFiles {
+			return nil, "", fmt.Errorf("reading %s: there are over %d test files, the limit for one group", path, jobfiles.MaxFiles)
+		}
+	}
+	return all, leftOut, nil
+}
+
+func (r Reader) readFile(path string) (report junit.Report, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return report, errors.Unwrap(err)
+	}
+	defer func() { _ = file.Close() }()
+	if info, err := file.Stat(); err == nil && info.Size() > junit.MaxBytes {
+		return report, errors.New("it is over the limit of 1 GB")
+	}
+	text := bufio.NewReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
+	head, err := text.Peek(1024)
+	switch head = bytes.TrimSpace(head); {
+	case bytes.HasPrefix(head, []byte("{")):
+		report.Files, err = readJSON(text)
+	case bytes.HasPrefix(head, []byte("<")):
+		report, err = junit.Read(text, r)
+	case err == nil || errors.Is(err, io.EOF):
+		err = errors.New("it is neither a JUnit report nor a JSON object of seconds by path, as Knapsack and pytest-split write")
+	}
+	switch {
+	case err != nil || len(report.Files) > 0:
+		return report, err
+	case report.Cases == 0:
+		return report, errors.New("it has no timings")
+	}
+	return report, errors.New("it names no test files; give --checkout if it has class names, or turn on the reporter's file attribute (jest-junit: addFileAttribute)")
+}
+
+// readJSON takes seconds by path, or by path::test.
+func readJSON(r io.Reader) (map[string]junit.Timing, error) {
+	var seconds map[string]*float64
+	decoder := json.NewDecoder(r)
+	if err := decoder.Decode(&seconds); err != nil {
+		return nil, fmt.Errorf(`it should be JSON like {"spec/a_spec.rb": 1.5}: %w`, err)
+	}
+	if decoder.More() {
+		return nil, errors.New("more follows its JSON object; give each object as a file of its own")
+	}
+	files := map[string]junit.Timing{}
+	for key, s := range seconds {
+		if s == nil || *s < 0 {
+			return nil, fmt.Errorf("%.200q has no seconds, or fewer than 0", key)
+		}
+		name, _, _ := strings.Cut(key, "::")
+		name = junit.Clean(strings.TrimSpace(name))
+		files[name] = junit.Timing{Seconds: files[name].Seconds + *s}
+	}
+	return files, nil
+}
+
+// Path implements junit.Namer.
+func (r Reader) Path(name string) string {
+	if r.Checkout != nil {
+		return r.Checkout.Path(name)
+	}
+	return junit.Clean(name)
+}
+
+var (
+	pathLike     = regexp.MustCompile(`^[^ ]*[/\\][^ ]*$|\.(test|spec)\.\w+$`)
+	pytestModule = regexp.MustCompile(`^((?:[^. ]+\.)*(?:test_\w+|\w+_test))(?:\.[A-Z]\w*)*$`)
+)
+
+// Class implements junit.Namer. Without a checkout, a dot in a folder's name is
+// misread; the first run then takes the file for moved, and keeps its history.
+func (r Reader) Class(name string) string {
+	module := pytestModule.FindStringSubmatch(name)
+	switch {
+	case r.Checkout != nil:
+		return r.Checkout.Class(name)
+	case pathLike.MatchString(name):
+		return junit.Clean(name)
+	case module != nil:
+		return strings.ReplaceAll(module[1], ".", "/") + ".py"
+	case r.AnyName && !strings.Contains(name, " "):
+		return name
+	}
+	return ""
+}
