@@ -1,0 +1,46 @@
+VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo v0.1.0-dev+g$$(git rev-parse --short HEAD 2>/dev/null || echo 0))
+PREFIX  ?= /usr/local
+STAGES  := config prepare run cleanup
+BUILD   := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+TOOLS   := scripts/with-tools
+FUZZTIME ?= 20s
+
+.PHONY: build install dist demo tools test soak fuzz bench lint clean
+
+build:
+	$(BUILD) -o bin/ptb ./cmd/ptb
+
+install: build
+	install -d '$(DESTDIR)$(PREFIX)/bin'
+	install -m 755 bin/ptb '$(DESTDIR)$(PREFIX)/bin/ptb'
+	for stage in $(STAGES); do ln -sf ptb '$(DESTDIR)$(PREFIX)/bin/ptb-'$$stage; done
+
+dist:
+	VERSION='$(VERSION)' packaging/dist
+
+demo: build
+	$(TOOLS) demo go run ./internal/demo bin/ptb examples/shop
+
+tools:
+	$(TOOLS) test
+
+test:
+	$(TOOLS) test go test -count=1 -timeout 30m $(TESTFLAGS) ./...
+
+soak:
+	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestChaos$$' ./internal/e2e -pipelines 1000 $(if $(SEED),-seed $(SEED))
+
+fuzz:
+	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=: read -r file name; do \
+	  go test -run '^$$' -fuzz "^$${name#func }$$" -fuzztime $(FUZZTIME) "$$(dirname $$file)" || exit; done
+
+# One package at a time, so that they don't disturb each other's times.
+bench:
+	$(TOOLS) test go test -p 1 -timeout 0 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -v ./internal/sim ./balance ./cancel ./internal/e2e
+
+lint:
+	$(TOOLS) lint golangci-lint run ./...
+	go vet ./...
+
+clean:
+	rm -rf bin dist

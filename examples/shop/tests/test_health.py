@@ -1,0 +1,5 @@
+import shop
+
+
+def test_health():
+    assert shop.call("health", 0.05) == "health ok"

@@ -1,0 +1,5 @@
+import shop
+
+
+def test_price():
+    assert shop.call("price", 0.2) == "price ok"

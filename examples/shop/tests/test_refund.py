@@ -1,0 +1,5 @@
+import shop
+
+
+def test_refund():
+    assert shop.call("refund", 1.0) == "refund ok"

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"gitlab.com/ptb-ci/ptb/internal/testrunner"
+	"gitlab.com/ptb-ci/ptb/stages"
+)
+
+type demo struct {
+	ptb, config string
+	repo        *testrunner.Repo
+	runner      *testrunner.Runner
+}
+
+const (
+	pytest = "pytest -q -p no:cacheprovider --junitxml=junit.xml"
+	split  = pytest + " $PTB_FILES"
+	queue  = "ptb queue -- " + pytest
+	nodes  = 4
+)
+
+func (d demo) push(script string) ([]testrunner.Job, error) {
+	pipeline, err := d.repo.Push()
+	return testrunner.Job{
+		Pipeline: pipeline, Name: "pytest", Script: []string{script}, JUnit: []string{"junit.xml"}, Variables: []string{"PTB_GLOB=tests/**/test_*.py"},
+	}.Parallel(nodes), err
+}
+
+func (d demo) play(ctx context.Context) (err error) {
+	var jobs []testrunner.Job
+	// pipeline gives the last node the extra variable, and expects it to end with the given code.
+	pipeline := func(title, script, variable string, code int) {
+		if err == nil {
+			jobs, err = d.push(script)
+		}
+		if err == nil {
+			fmt.Printf("\n%s\n", title)
+			err = draw(d.runner.RunAll(ctx, append(jobs[:nodes-1:nodes-1], jobs[nodes-1].With(variable))), code)
+		}
+	}
+	fmt.Printf("A pytest suite on %d nodes. The job sets PTB_GLOB and runs: %s\n", nodes, split)
+	pipeline("1. The first pipeline knows nothing, and guesses by file size.", split, "SHOP_SLOWDOWN=1", 0)
+	pipeline("2. The second has learned from the JUnit reports, and its nodes end together.", split, "SHOP_SLOWDOWN=1", 0)
+	pipeline("3. In the third, node 4 meets an outage and fails.", split, "SHOP_OUTAGE=1", 1)
+	if err == nil {
+		fmt.Println("   Its retry gets the same files.")
+		retry := d.runner.Run(ctx, jobs[nodes-1].Retry())
+		err = draw([]testrunner.Result{retry}, 0)
+		quote(retry, "ptb: ")
+	}
+	pipeline("4. Node 4 is now half as fast, which a split can't know.", split, "SHOP_SLOWDOWN=2", 0)
+	pipeline("5. A queue can. The line is now: "+queue, queue, "SHOP_SLOWDOWN=2", 0)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("\n$ ptb report --pipeline %d\n", jobs[0].Pipeline.ID)
+	report := exec.CommandContext(ctx, d.ptb, "report", "--config", d.config, "--pipeline", fmt.Sprint(jobs[0].Pipeline.ID))
+	report.Stdout, report.Stderr = os.Stdout, os.Stderr
+	if err := report.Run(); err != nil {
+		return err
+	}
+	return d.supersede(ctx)
+}
+
+func (d demo) supersede(ctx context.Context) error {
+	fmt.Println("\n6. A new push comes while a pipeline runs, and its first job stops the old one's.")
+	older, err := d.push("SHOP_SLOWDOWN=10 " + split)
+	if err != nil {
+		return err
+	}
+	newer, err := d.repo.Push()
+	if err != nil {
+		return err
+	}
+	lint := make(chan testrunner.Result)
+	time.AfterFunc(2*time.Second, func() {
+		lint <- d.runner.Run(ctx, testrunner.Job{Pipeline: newer, Name: "lint", Script: []string{"true"}})
+	})
+	results := d.runner.RunAll(ctx, older)
+	<-lint
+	for _, result := range results {
+		if err := draw([]testrunner.Result{result}, stages.StoppedExitCode); err != nil {
+			return err
+		}
+	}
+	quote(results[0], "ptb: stopped")
+	return nil
+}
+
+// draw fails unless the last job ended with the given code, and all others are green.
+func draw(results []testrunner.Result, lastCode int) error {
+	const cellsPerSecond = 7
+	for i, r := range results {
+		want := 0
+		if i == len(results)-1 {
+			want = lastCode
+		}
+		if r.ExitCode != want || r.SystemFailure || r.Status == "canceled" {
+			return fmt.Errorf("expected exit code %d of %s", want, r)
+		}
+		seconds, outcome := r.Main().Ended.Sub(r.Main().Began).Seconds(), ""
+		if r.ExitCode != 0 {
+			outcome = fmt.Sprint("  exit code ", r.ExitCode)
+		}
+		fmt.Printf("   node %d  %s %.1f s%s\n", r.Job.Index, strings.Repeat("█", int(math.Round(seconds*cellsPerSecond))), seconds, outcome)
+	}
+	return nil
+}
+
+// quote shows the lines of a job's log that have the given words, from those words on.
+func quote(r testrunner.Result, words string) {
+	for line := range strings.Lines(r.Log) {
+		if _, rest, found := strings.Cut(line, words); found {
+			fmt.Print("   " + words + rest)
+		}
+	}
+}
