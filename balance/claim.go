@@ -46,6 +46,14 @@ const claimSQL = `
 		RETURNING file_id, duration
 	)` + recordBatchSQL
 
+// lanes is how many of a run's claims may overlap.
+const lanes = 2
+
+// turnSQL makes a run's claims take turns. That is only for speed: claims that
+// overlap each step over, and recheck, all the rows that the others take. A node
+// whose claim has failed once no longer waits, so a stuck claim stalls nobody for long.
+const turnSQL = "SELECT set_config('lock_timeout', '2s', true), pg_advisory_xact_lock($1)"
+
 // replaySQL reads a batch that is already assigned.
 const replaySQL = `
 	WITH me AS MATERIALIZED (
@@ -81,6 +89,9 @@ func (n *Node) take(ctx context.Context, conn *pgx.Conn, claim policy.Claim, cla
 	// A run is younger than the table's statistics, so the planner must be kept from scanning and sorting it for each file.
 	var statements pgx.Batch
 	statements.Queue("SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true)")
+	if !claimed && !n.impatient {
+		statements.Queue(turnSQL, n.run.id*lanes+int64(n.attempt.Node)%lanes)
+	}
 	statements.Queue(strings.ReplaceAll(sql, "{partition}", n.run.partition), args...).Query(func(rows pgx.Rows) error {
 		var path string
 		var id int64
@@ -92,6 +103,7 @@ func (n *Node) take(ctx context.Context, conn *pgx.Conn, claim policy.Claim, cla
 		return err
 	})
 	if err := conn.SendBatch(ctx, &statements).Close(); err != nil {
+		n.impatient = true
 		return nil, err
 	}
 	if len(b.Files) == 0 {

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"time"
 
@@ -130,9 +129,10 @@ func (n *Node) join(ctx context.Context, conn *pgx.Conn) error {
 }
 
 func digest(files []policy.File) []byte {
-	hash := sha256.New()
+	hash, line := sha256.New(), []byte{}
 	for _, f := range files {
-		_, _ = io.WriteString(hash, f.Path+"\n")
+		line = append(append(line[:0], f.Path...), '\n')
+		hash.Write(line)
 	}
 	return hash.Sum(nil)
 }

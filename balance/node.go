@@ -42,6 +42,7 @@ type Node struct {
 	unsaved      *Result // of that batch
 	record       policy.Record
 	fastFailures int
+	impatient    bool // see turnSQL
 	left         bool
 	warning      error
 }

@@ -7,9 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"net"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +20,8 @@ import (
 
 // ErrUnavailable wraps a failure that retrying didn't cure.
 var ErrUnavailable = errors.New("the database is unavailable")
+
+var errDisconnected = errors.New("the connection was lost")
 
 // Store is ptb's database. It holds a connection only during a call, since a
 // host may have hundreds of jobs whose tests are running.
@@ -66,7 +66,10 @@ func (s *Store) once(ctx context.Context, do step) error {
 		return err
 	}
 	defer func() { _ = conn.Close(ctx) }()
-	return do(ctx, conn)
+	if err = do(ctx, conn); err != nil && conn.IsClosed() {
+		return fmt.Errorf("%w: %w", errDisconnected, err)
+	}
+	return err
 }
 
 // migrated runs a step once, on a schema that is up to date.
@@ -117,8 +120,7 @@ func transient(err error) bool {
 		})
 	}
 	_, connecting := errors.AsType[*pgconn.ConnectError](err)
-	_, network := errors.AsType[net.Error](err)
-	return connecting || network || pgconn.SafeToRetry(err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+	return connecting || errors.Is(err, errDisconnected) || errors.Is(err, context.DeadlineExceeded)
 }
 
 // Migrate brings the schema up to date, and returns how it found it.

@@ -13,9 +13,10 @@ import (
 
 // Limits on what a report may make its reader hold or do.
 const (
-	MaxBytes = 1 << 30
-	maxText  = 32 << 20 // one attribute, message or piece of output
-	maxDepth = 200
+	MaxBytes   = 1 << 30
+	MaxSeconds = 7 * 24 * 3600 // of one test
+	maxText    = 32 << 20      // one attribute, message or piece of output
+	maxDepth   = 200
 )
 
 // ErrNotJUnit means that the input is some other kind of file.

@@ -9,7 +9,7 @@ import (
 // absolute, backslashed, dotted, or relative to another folder.
 type Matcher struct {
 	paths  index // by path
-	dotted index // by path without its extension, with dots for slashes
+	dotted index // by path without its extension, with dots for slashes, in lower case as PHP's namespaces need
 }
 
 // index maps whole keys, and their endings, to files. An empty value marks an ambiguous key.
@@ -53,7 +53,7 @@ func NewMatcher(files []string) *Matcher {
 	for _, file := range files {
 		clean := Clean(file)
 		m.paths.add(clean, file)
-		m.dotted.add(strings.ReplaceAll(strings.TrimSuffix(clean, path.Ext(clean)), "/", "."), file)
+		m.dotted.add(dots(strings.TrimSuffix(clean, path.Ext(clean))), file)
 	}
 	return m
 }
@@ -61,18 +61,28 @@ func NewMatcher(files []string) *Matcher {
 // Clean spells a path with forward slashes and no leading "./".
 func Clean(name string) string { return path.Clean(strings.ReplaceAll(name, `\`, "/")) }
 
+func dots(name string) string { return strings.ToLower(strings.ReplaceAll(name, "/", ".")) }
+
+func (m *Matcher) findPath(name string) (string, bool) {
+	for name = Clean(name); ; name = name[len("../"):] {
+		if file, found := m.paths.find(name); found || !strings.HasPrefix(name, "../") {
+			return file, found
+		}
+	}
+}
+
 // Path matches a name that is a path. It returns "" if none or several files fit.
 func (m *Matcher) Path(name string) string {
-	file, _ := m.paths.find(Clean(name))
+	file, _ := m.findPath(name)
 	return file
 }
 
 // Class matches a class name: a path, or a dotted module followed by any nested classes.
 func (m *Matcher) Class(name string) string {
-	if file, found := m.paths.find(Clean(name)); found {
+	if file, found := m.findPath(name); found {
 		return file
 	}
-	name, _, _ = strings.Cut(strings.NewReplacer(`\`, ".", "/", ".").Replace(name), "$")
+	name, _, _ = strings.Cut(dots(Clean(name)), "$")
 	for {
 		if file, found := m.dotted.find(name); found {
 			return file

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/xml"
 	"io"
-	"math"
 	"strconv"
 	"strings"
 )
@@ -141,8 +140,8 @@ func seconds(element xml.StartElement) float64 {
 		comma = ""
 	}
 	value, err := strconv.ParseFloat(strings.ReplaceAll(text, ",", comma), 64)
-	if err != nil || !(value > 0) || math.IsInf(value, 0) {
-		return 0
+	if err == nil && value > 0 && value <= MaxSeconds {
+		return value
 	}
-	return value
+	return 0
 }

@@ -36,7 +36,7 @@ func Argument(name string) string {
 // An unquoted variable is split at blanks before it is matched against files,
 // so a blank becomes a class that matches it without containing it.
 var patternEscapes = strings.NewReplacer(
-	" ", "[![:graph:][:cntrl:]]", "\t", "[\b-\v]",
+	" ", "[![:graph:][:cntrl:]]", "\t", "[[.tab.]]",
 	"[", "[[]", "*", "[*]", "?", "[?]", `\`, `[\\]`,
 	"@(", "@[(]", "+(", "+[(]", "!(", "![(]", // patterns under extglob
 	"?(", "[?][(]", "*(", "[*][(]",

@@ -62,6 +62,9 @@ func (b build) environment() []string {
 		fmt.Sprint("CI_CONCURRENT_ID=", b.slot), fmt.Sprint("CI_CONCURRENT_PROJECT_ID=", b.slot),
 		"CI_SERVER=yes", "CI_JOB_STATUS=" + b.status, fmt.Sprint("CI_JOB_TIMEOUT=", int(b.timeout().Seconds())),
 	}
+	if b.Image != "" {
+		all = append(all, "CI_JOB_IMAGE="+b.Image)
+	}
 	return expand(append(append(all, b.variables()...), "CI_SHARED_ENVIRONMENT=true", "CI_RUNNER_VERSION=19.4.0~pre",
 		"CI_RUNNER_REVISION=d79f3e7b", "CI_RUNNER_EXECUTABLE_ARCH=linux/amd64", "RUNNER_TEMP_PROJECT_DIR="+b.Checkout+".tmp"))
 }

@@ -93,8 +93,8 @@ func readJSON(r io.Reader) (map[string]junit.Timing, error) {
 	}
 	files := map[string]junit.Timing{}
 	for key, s := range seconds {
-		if s == nil || *s < 0 {
-			return nil, fmt.Errorf("%.200q has no seconds, or fewer than 0", key)
+		if s == nil || *s < 0 || *s > junit.MaxSeconds {
+			return nil, fmt.Errorf("%.200q has no seconds, fewer than 0, or over a week's", key)
 		}
 		name, _, _ := strings.Cut(key, "::")
 		name = junit.Clean(strings.TrimSpace(name))

@@ -1,0 +1,218 @@
+package balance
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"gitlab.com/ptb-ci/ptb/balance/policy"
+	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	"gitlab.com/ptb-ci/ptb/schema"
+)
+
+const usualFiles, usualNodes = 22_000, 50
+
+// durable is a group on a server of its own, with fsync on and no proxy between.
+func durable(b *testing.B, site *ts.Site) *group {
+	db := site.Database(b)
+	db.URL = db.Direct
+	g := newGroup(b, db, Queue, usualNodes, usualFiles)
+	db.Exec(b, "VACUUM ANALYZE")
+	return g
+}
+
+func (g *group) connect() *pgx.Conn {
+	return ts.Must(pgx.ConnectConfig(g.Context(), g.store.config))(g)
+}
+
+func percentile(times []time.Duration, p int) float64 {
+	slices.Sort(times)
+	return times[len(times)*p/100].Seconds() * 1000
+}
+
+func timed(do func()) time.Duration {
+	began := time.Now()
+	do()
+	return time.Since(began)
+}
+
+// Seeding is a node's whole Join: connecting, reading the history, planning and inserting.
+func BenchmarkSeed(b *testing.B) {
+	g := durable(b, ts.Plain.Private(b, "fsync=on"))
+	conn, created := g.connect(), g.attempt.PipelineCreated
+	var seeds, inserts, copies []time.Duration
+	for range 15 {
+		g.attempt.Pipeline = lastID.Add(1)
+		seeds = append(seeds, timed(func() { g.join(1) }))
+
+		var ids []int64
+		var seconds []float32
+		var rows [][]any
+		pipeline := lastID.Add(1)
+		for i, f := range g.attempt.Files {
+			s := float32(g.seconds[f.Path].Seconds)
+			ids, seconds, rows = append(ids, int64(i)), append(seconds, s), append(rows, []any{pipeline, created, int64(i), int64(1), s, s})
+		}
+		copies = append(copies, timed(func() {
+			ts.Must(conn.CopyFrom(b.Context(), pgx.Identifier{"test_balancing_assignments"},
+				[]string{"pipeline_id", "pipeline_created_at", "file_id", "job_group_id", "duration", "priority"}, pgx.CopyFromRows(rows)))(b)
+		}))
+		inserts = append(inserts, timed(func() {
+			ts.Must(conn.Exec(b.Context(), `INSERT INTO test_balancing_assignments SELECT $1, $2, id, 1, s, s FROM unnest($3::bigint[], $4::real[]) AS u (id, s)`,
+				lastID.Add(1), created, ids, seconds))(b)
+		}))
+	}
+	b.ReportMetric(percentile(seeds, 50), "seed-ms")
+	b.ReportMetric(percentile(inserts, 50), "insert-ms")
+	b.ReportMetric(percentile(copies, 50), "copy-ms")
+	b.ReportMetric(percentile(seeds, 50)/percentile(inserts, 50), "x-insert")
+	b.ReportMetric(percentile(seeds, 50)/percentile(copies, 50), "x-copy")
+}
+
+// literalSQL is the storage proposal's claim: sum what is pending, taper a budget
+// from it, and take the slowest files that aren't locked until the budget is met.
+// It needs a limit to keep from locking the whole queue; the last claims take some 500 files.
+const literalSQL = `
+	WITH budget AS (
+		SELECT least(greatest(sum(duration) / ($5 * 3), 120), 600) AS seconds FROM test_balancing_assignments
+		WHERE pipeline_id = $1 AND pipeline_created_at = $2 AND job_group_id = $3 AND node_index IS NULL
+	), candidates AS (
+		SELECT ctid, duration, priority FROM test_balancing_assignments
+		WHERE pipeline_id = $1 AND pipeline_created_at = $2 AND job_group_id = $3 AND node_index IS NULL
+		ORDER BY priority DESC LIMIT 500 FOR UPDATE SKIP LOCKED
+	), picked AS (
+		SELECT ctid FROM (SELECT ctid, sum(duration) OVER (ORDER BY priority DESC) - duration AS before FROM candidates) c
+		WHERE before < (TABLE budget)
+	)
+	UPDATE test_balancing_assignments SET node_index = $4
+	WHERE pipeline_created_at = $2 AND ctid = ANY (ARRAY(TABLE picked))
+	RETURNING (SELECT path FROM test_balancing_files WHERE id = file_id)`
+
+type claimer func(n *Node) (files int)
+
+func ourClaim(n *Node) int {
+	// A failure shows as files that nobody claimed.
+	if batch, _ := n.Next(context.Background()); batch != nil {
+		return len(batch.Files)
+	}
+	return 0
+}
+
+func literalClaim(n *Node) int {
+	rows, _ := n.store.held.Query(context.Background(), literalSQL, n.run.pipeline, n.attempt.PipelineCreated, n.run.group, n.attempt.Node, n.run.nodes)
+	paths, _ := pgx.CollectRows(rows, pgx.RowTo[string])
+	return len(paths)
+}
+
+// race drains a fresh run with the given number of nodes at once. Both claims
+// get the proposal's budget, so their batches are alike.
+func (g *group) race(claim claimer, nodes int, conns []*pgx.Conn) (times []time.Duration, wall time.Duration) {
+	g.attempt.Pipeline, g.attempt.Policy = lastID.Add(1), ts.Must(policy.Parse("fixed"))(g)
+	var joined []*Node
+	for i := range usualNodes {
+		joined = append(joined, g.join(i+1))
+	}
+	var mu sync.Mutex
+	var all sync.WaitGroup
+	claimed, began := 0, time.Now()
+	for i, n := range joined[:nodes] {
+		if conns != nil {
+			n.store = &Store{held: conns[i], retryFor: time.Minute}
+		}
+		all.Go(func() {
+			for files := 1; files > 0; {
+				took := timed(func() { files = claim(n) })
+				if mu.Lock(); files > 0 {
+					times, claimed, wall = append(times, took), claimed+files, time.Since(began)
+				}
+				mu.Unlock()
+			}
+		})
+	}
+	if all.Wait(); claimed != usualFiles {
+		g.Fatalf("%d files were claimed", claimed)
+	}
+	return times, wall
+}
+
+func BenchmarkClaims(b *testing.B) {
+	g := durable(b, ts.Plain.Private(b, "fsync=on"))
+	var conns []*pgx.Conn
+	for range usualNodes {
+		conns = append(conns, g.connect())
+	}
+	g.race(ourClaim, usualNodes, conns)
+	g.db.Exec(b, "VACUUM ANALYZE")
+	ours, _ := g.race(ourClaim, 1, conns)
+	theirs, _ := g.race(literalClaim, 1, conns)
+	fmt.Printf("alone, p50: ptb %.1f ms, literal %.1f ms\n", percentile(ours, 50), percentile(theirs, 50))
+	contenders := []struct {
+		name  string
+		claim claimer
+		conns []*pgx.Conn
+		times []time.Duration
+		wall  time.Duration
+	}{{name: "ptb", claim: ourClaim, conns: conns}, {name: "literal", claim: literalClaim, conns: conns}, {name: "connecting", claim: ourClaim}}
+	for range 5 {
+		for i := range contenders {
+			c := &contenders[i]
+			times, wall := g.race(c.claim, usualNodes, c.conns)
+			c.times, c.wall = append(c.times, times...), c.wall+wall
+		}
+	}
+	var rates []float64
+	for _, c := range contenders {
+		rates = append(rates, float64(len(c.times))/c.wall.Seconds())
+		fmt.Printf("%-10s %5.0f claims/s, p50 %.1f ms, p99 %.1f ms, %d claims a run\n", c.name, rates[len(rates)-1], percentile(c.times, 50), percentile(c.times, 99), len(c.times)/5)
+	}
+	b.ReportMetric(rates[0]/rates[1], "x-literal")
+}
+
+func BenchmarkClaimWithHistory(b *testing.B) {
+	site := ts.Plain.Private(b, "fsync=on")
+	empty, full := durable(b, site), durable(b, site)
+	conn := full.connect()
+	for day := range 30 {
+		created := time.Now().AddDate(0, 0, -day)
+		ts.Must(schema.EnsurePartition(b.Context(), conn, created))(b)
+		ts.Must(conn.Exec(b.Context(), `
+			INSERT INTO test_balancing_assignments SELECT 1000000 + $2 * 100 + i / 22000, $1, i % 22000, 1, 6, i, i % 22000 / 440 + 1, 1
+			FROM generate_series(1, 333334) i`, created, day))(b)
+	}
+	full.db.Exec(b, "VACUUM ANALYZE")
+	full.db.Exec(b, "CHECKPOINT")
+	times := map[*group][]time.Duration{}
+	for range 7 {
+		for _, g := range []*group{empty, full} {
+			took, _ := g.race(ourClaim, 1, []*pgx.Conn{g.connect()})
+			times[g] = append(times[g], took...)
+		}
+		empty.db.Exec(b, "TRUNCATE test_balancing_assignments")
+	}
+	b.ReportMetric(percentile(times[empty], 50), "empty-ms")
+	b.ReportMetric(percentile(times[full], 50), "history-ms")
+	b.ReportMetric(percentile(times[full], 50)/percentile(times[empty], 50), "x-empty")
+}
+
+// Five runs go by between vacuums, as when autovacuum comes once a minute and a day has 7,000 pipelines.
+func BenchmarkBytesPerAssignment(b *testing.B) {
+	const runs = 60
+	g := durable(b, ts.Plain.Private(b, "autovacuum=off"))
+	partition := schema.Partition(g.attempt.PipelineCreated)
+	for run := range runs {
+		g.attempt.Pipeline = lastID.Add(1)
+		if g.drainAll(); run%5 == 4 {
+			g.db.Exec(b, "VACUUM")
+		}
+	}
+	size := func(tables string) float64 {
+		return float64(g.db.Count(b, "SELECT sum(pg_total_relation_size(t))::bigint FROM unnest('{"+tables+"}'::regclass[]) t")) / runs / usualFiles
+	}
+	b.ReportMetric(size(partition), "B/assignment")
+	b.ReportMetric(size("test_balancing_runs,test_balancing_nodes,test_balancing_batches"), "B/assignment-in-other-tables")
+}

@@ -1,0 +1,151 @@
+package jobfiles
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// tree makes a checkout whose files hold their own names, unless given as name=content.
+func tree(t *testing.T, files ...string) Checkout {
+	c := Checkout{Run: Local, Root: t.TempDir(), Scratch: t.TempDir()}
+	for _, file := range files {
+		write(t, c, file)
+	}
+	return c
+}
+
+func write(t *testing.T, c Checkout, file string) {
+	name, content, found := strings.Cut(file, "=")
+	if !found {
+		content = name
+	}
+	path := filepath.Join(c.Root, name)
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func list(t *testing.T, c Checkout, glob, exclude, file string) (Listing, error) {
+	s, err := NewSelection(glob, exclude, file)
+	if err != nil {
+		return Listing{}, err
+	}
+	return c.List(t.Context(), s)
+}
+
+// noisy is a wrapped driver with a terminal and banners.
+func noisy(ctx context.Context, script io.Reader, stdout *os.File) error {
+	cmd := exec.CommandContext(ctx, "bash", "-c", `{ printf 'Welcome\n-- to the VM'; bash -e 2>&1; echo Goodbye; } | sed 's/$/\r/'`)
+	cmd.Stdin, cmd.Stdout = script, stdout
+	return cmd.Run()
+}
+
+func TestListing(t *testing.T) {
+	c := tree(t, ".gitignore=tmp/", "m/a_spec.rb", "m/größe \"x\"_spec.rb", "m/gone_spec.rb", "m/tmp/ignored_spec.rb", "m/slow/b_spec.rb", "m/c_test.rb", "m/d.rb", "out_spec.rb")
+	c.Dir = "m"
+	want := []string{"a_spec.rb", "c_test.rb", "größe \"x\"_spec.rb", "untracked_spec.rb"}
+	if err := c.Do(t.Context(), `cd "$root"; git init -q; git add -A; git -c user.name=a -c user.email=a@example.com commit -qm a; rm m/gone_spec.rb; : >m/untracked_spec.rb`); err != nil {
+		t.Fatal(err)
+	}
+	for _, c.Run = range []Runner{Local, noisy} {
+		got, err := list(t, c, "./**/*_{spec,test}.rb\r\n a_*.rb typo/*", "slow", "")
+		if err != nil || !slices.Equal(got.Paths(), want) || !slices.Equal(got.Unused, []string{"typo/*"}) || got.Files[2].Size == 0 || got.Files[2].Blob == 0 {
+			t.Errorf("got %+v, %v", got, err)
+		}
+	}
+	if err := os.RemoveAll(filepath.Join(c.Root, ".git")); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := list(t, c, "**/*_{spec,test}.rb", "slow/**", ""); err != nil || !slices.Equal(got.Paths(), want) {
+		t.Errorf("without a repository: %+v, %v", got, err)
+	}
+}
+
+func TestListAsPeopleSaveIt(t *testing.T) {
+	for _, text := range []string{"b\n./a\n", "\ufeffb\r\n\r\n  ./a \r\nb", "\xff\xfeb\x00\r\x00\n\x00.\x00/\x00a\x00"} {
+		if got, err := list(t, tree(t, "l="+text), "", "", "l"); err != nil || !slices.Equal(got.Paths(), []string{"./a", "b"}) {
+			t.Errorf("%q: %v, %v", text, got, err)
+		}
+	}
+}
+
+func TestListLimits(t *testing.T) {
+	var many strings.Builder
+	for i := range MaxFiles + 1 {
+		fmt.Fprintln(&many, i)
+	}
+	for text, want := range map[string]string{many.String(): "more than 500000", strings.Repeat("x", 3000): "over the limit", strings.Repeat("x", 1<<20): "one item on each", "a\rb\r": "carriage return", "\xe9": "UTF-8", "\n": "empty"} {
+		_, err := list(t, tree(t, "l="+text), "", "", "l")
+		if _, ok := errors.AsType[Mistake](err); !ok || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestItemsThatAreNotFiles(t *testing.T) {
+	got, err := list(t, tree(t, "[a].py", "l=[a].py\nt.py::x[1]\n-k"), "", "", "l")
+	d := Delivery{Files: got.Paths(), NotFiles: got.NotFiles}
+	if want := "-k [[]a].py t.py::x[1]"; err != nil || d.Words() != want {
+		t.Errorf("got %q, %v; want %q", d.Words(), err, want)
+	}
+	if d := (Delivery{Files: []string{"a b"}, NotFiles: []string{"a b"}}); d.Words() != hasBlanks || d.Arguments()[0] != "a b" {
+		t.Errorf("an item with a space: %q", d.Words())
+	}
+}
+
+func FuzzLister(f *testing.F) {
+	for _, part := range []string{"files", "list", "sizes", "deleted"} {
+		f.Add(part, "H a\nH \"b\\303\\266\"\n100644 blob 12 3\ta\n")
+	}
+	f.Fuzz(func(t *testing.T, part, text string) {
+		l := lister{Selection: Selection{Glob: []string{"**"}}, used: []bool{false}}
+		_ = l.read(part, strings.NewReader(text))
+		for _, f := range l.files {
+			if f.Path == "" || strings.ContainsAny(f.Path, "\n\x00") {
+				t.Errorf("listed %q", f.Path)
+			}
+		}
+	})
+}
+
+func TestReportsAreReadOnceAndAllKept(t *testing.T) {
+	report := func(path, file string) string {
+		return fmt.Sprintf(`%s=<testsuite><testcase file=%q time="1"/></testsuite>`, path, file)
+	}
+	for _, run := range []Runner{Local, noisy} {
+		c := tree(t, report("out/stale.xml", "a"))
+		c.Run = run
+		r := Reports{Checkout: c, Declared: []string{"out/*.xml", "./out/same.xml", "[odd] name.xml"}}
+		if err := r.Begin(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		for i, written := range [][]string{{report("out/same.xml", "a"), report("[odd] name.xml", "a")}, {}, {report("out/same.xml", "b")}} {
+			for _, file := range written {
+				write(t, c, file)
+			}
+			if got := r.Read(t.Context(), []string{"a", "b"}, i+1); got.Found != len(written) || got.Cases != len(written) || got.Problems != nil {
+				t.Errorf("batch %d: %+v", i+1, got)
+			}
+		}
+		write(t, c, `out/same.xml=<testsuite><testcase file="interrupted"/><testc`)
+		if err := r.Merge(t.Context()); err == nil || !strings.Contains(err.Error(), "cut off") {
+			t.Errorf("merging a cut-off report: %v", err)
+		}
+		if err := r.Merge(t.Context()); err != nil {
+			t.Error(err)
+		}
+		for name, cases := range map[string]int{"out/same.xml": 3, "[odd] name.xml": 1, "out/stale.xml": 1} {
+			if text, err := os.ReadFile(filepath.Join(c.Root, name)); strings.Count(string(text), "<testcase") != cases {
+				t.Errorf("%s: %s, %v", name, text, err)
+			}
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package schema
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+)
+
+func TestMain(m *testing.M) {
+	defer ts.StopShared()
+	m.Run()
+}
+
+func connect(t *testing.T, db ts.Database) *pgx.Conn {
+	conn := ts.Must(pgx.Connect(t.Context(), db.URL+"&default_query_exec_mode=exec"))(t)
+	t.Cleanup(func() { _ = conn.Close(t.Context()) })
+	return conn
+}
+
+// A database made by a release must open in every later one, so a change needs a new migration.
+func TestReleasedMigrationsNeverChange(t *testing.T) {
+	for name, want := range map[string]string{"0001_tables.sql": "b3bb2f38385e358c"} {
+		if got := fmt.Sprintf("%.8x", sha256.Sum256(ts.Must(migrations.ReadFile("migrations/"+name))(t))); got != want {
+			t.Errorf("%s has changed: its digest is %s", name, got)
+		}
+	}
+}
+
+func TestEverythingAtOnceOnAnEmptyDatabase(t *testing.T) {
+	ts.EachBackend(t, func(t *testing.T, backend ts.Backend) {
+		db := backend.Database(t)
+		var all sync.WaitGroup
+		for range 12 {
+			conn := connect(t, db)
+			all.Go(func() {
+				_, err := Migrate(t.Context(), conn)
+				if err == nil {
+					_, err = Maintain(t.Context(), conn)
+				}
+				if err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		all.Wait()
+		if n := db.Count(t, "SELECT count(*) FROM pg_inherits WHERE inhparent = 'test_balancing_assignments'::regclass"); n != daysAhead+1 {
+			t.Errorf("%d partitions", n)
+		}
+		if n := db.Count(t, "SELECT sum(version) FROM test_balancing_schema"); n != 1 {
+			t.Errorf("version %d", n)
+		}
+	})
+}
+
+func TestRetention(t *testing.T) {
+	ts.EachBackend(t, func(t *testing.T, backend ts.Backend) {
+		db := backend.Database(t)
+		conn, ctx := connect(t, db), t.Context()
+		ts.Must(Migrate(ctx, conn))(t)
+		for _, age := range []time.Duration{30 * day, 33 * day, 34 * day} {
+			ts.Must(EnsurePartition(ctx, conn, time.Now().Add(-age)))(t)
+		}
+		db.Exec(t, `
+			ALTER TABLE test_balancing_assignments DETACH PARTITION `+Partition(time.Now().Add(-34*day))+`;
+			INSERT INTO test_balancing_files (path, last_seen_at) SELECT i, now() - interval '91 days' FROM generate_series(1, 4500) i;
+			INSERT INTO test_balancing_files (path, last_seen_at) VALUES ('kept', now() - interval '89 days');
+			INSERT INTO test_balancing_job_groups (project_id, name, last_seen_at) VALUES (1, 'old', now() - interval '91 days'), (1, 'kept', now());
+			INSERT INTO test_balancing_timings VALUES (1, 1, 1, 1, 0, now() - interval '91 days'), (2, 1, 1, 1, 0, now());
+			INSERT INTO test_balancing_runs (pipeline_id, job_group_id, pipeline_created_at, mode, nodes, files, list_digest)
+				VALUES (1, 2, now() - interval '33 days', 'split', 1, 1, ''), (2, 2, now() - interval '30 days', 'split', 1, 1, '');
+			INSERT INTO test_balancing_nodes (run_id, node_index, job_id) VALUES (1, 1, 1), (2, 1, 1)`)
+
+		// A seed is touching one of the old paths.
+		seed := ts.Must(connect(t, db).Begin(ctx))(t)
+		ts.Must(seed.Exec(ctx, "UPDATE test_balancing_files SET last_seen_at = now() WHERE path = '1'"))(t)
+		if !ts.Must(ClaimMaintenance(ctx, conn))(t) || ts.Must(ClaimMaintenance(ctx, conn))(t) {
+			t.Error("maintenance should be due for one caller")
+		}
+		got := ts.Must(Maintain(ctx, conn))(t)
+		ts.Check(t, seed.Commit(ctx))
+		if want := (Upkeep{PartitionsMade: 8, PartitionsDropped: 2, Runs: 1, Timings: 1, Paths: 4499, Groups: 1}); got != want {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+		if n := db.Count(t, "SELECT count(*) FROM test_balancing_nodes"); n != 1 {
+			t.Errorf("%d node rows are left", n)
+		}
+	})
+}
+
+func TestOlderBinaryMeetsNewerSchema(t *testing.T) {
+	ts.EachBackend(t, func(t *testing.T, backend ts.Backend) {
+		db := backend.Database(t)
+		conn := connect(t, db)
+		ts.Must(Migrate(t.Context(), conn))(t)
+		db.Exec(t, "UPDATE test_balancing_schema SET version = 9")
+		if status := ts.Must(Migrate(t.Context(), conn))(t); status.Have != 9 {
+			t.Errorf("a compatible schema: %+v", status)
+		}
+		db.Exec(t, "UPDATE test_balancing_schema SET oldest_reader = 9")
+		if _, err := Migrate(t.Context(), conn); err == nil || !strings.Contains(err.Error(), "upgrade ptb") {
+			t.Errorf("an incompatible schema: %v", err)
+		}
+	})
+}
