@@ -165,3 +165,12 @@ func NewRedis(t testing.TB, config ...string) *Redis {
 	t.Cleanup(r.Stop)
 	return r
 }
+
+// OpenDir is a temporary folder that every user can enter, which t.TempDir isn't.
+func OpenDir(t testing.TB) string {
+	t.Helper()
+	dir := Must(os.MkdirTemp("", "ptb-test-"))(t) //nolint:usetesting // see above
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	Check(t, os.Chmod(dir, 0o755))
+	return dir
+}

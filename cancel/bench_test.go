@@ -1,0 +1,112 @@
+package cancel
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+)
+
+func benchJob(ref, pipeline, job int) Job {
+	id := int64(2_000_000_000 + ref*10 + pipeline)
+	return Job{ID: id*5 + int64(job), Name: fmt.Sprint("rspec ", job), Interruptible: true, TimeLeft: time.Hour, Pipeline: Pipeline{
+		ID: id, SHA: fmt.Sprintf("%016x%024d", id, 0), Created: time.Now(), Source: sourcePush, Ref: fmt.Sprint("feature/branch-", ref), Project: 278964, ProjectPath: "acme/shop",
+	}}
+}
+
+// filled has two pipelines on each ref, with two jobs in the first and one so far in the second.
+func filled(b *testing.B, refs int) (w *world, bytesPerRef float64) {
+	w = newWorld(b, false, 0)
+	used := func() float64 {
+		return ts.Must(strconv.ParseFloat(w.server.Client.InfoMap(b.Context(), "memory").Item("Memory", "used_memory"), 64))(b)
+	}
+	before := used()
+	var fillers sync.WaitGroup
+	for first := range 16 {
+		fillers.Go(func() {
+			for ref := first; ref < refs; ref += 16 {
+				w.runs(benchJob(ref, 0, 0))
+				w.runs(benchJob(ref, 0, 1))
+				w.runs(benchJob(ref, 1, 0))
+			}
+		})
+	}
+	fillers.Wait()
+	return w, (used() - before) / float64(refs)
+}
+
+// Every event writes: a job starts or ends on a ref that has a redundant pipeline.
+func BenchmarkEvents(b *testing.B) {
+	const refs, rounds, each = 1_000_000, 20, 1000
+	few, _ := filled(b, 1000)
+	many, bytesPerRef := filled(b, refs)
+	search := searchInPostgres(b)
+	rng, ctx := rand.New(rand.NewPCG(1, 1)), b.Context()
+	events := func(w *world, refs int) func(int) {
+		var job Job
+		return func(i int) {
+			if i%2 == 0 {
+				job = benchJob(rng.IntN(refs), 1, 1)
+				ts.Must(w.JobRuns(ctx, job))(b)
+			} else {
+				ts.Must(w.JobEnded(ctx, job, "success"))(b)
+			}
+		}
+	}
+	contenders := []func(int){
+		func(int) { ts.Check(b, few.redis.Set(ctx, "key", "value", 0).Err()) }, events(few, 1000), events(many, refs), func(int) { search(rng) },
+	}
+	micros := make([]float64, len(contenders))
+	for range rounds {
+		for c, do := range contenders {
+			began := time.Now()
+			for i := range each {
+				do(i)
+			}
+			micros[c] += float64(time.Since(began).Microseconds()) / rounds / each
+		}
+	}
+	fmt.Printf("SET %.0f µs, an event with 1,000 refs %.0f µs, with 1,000,000 %.0f µs, the search in Postgres %.0f µs\n", micros[0], micros[1], micros[2], micros[3])
+	b.ReportMetric(micros[0]/micros[1], "of-SET-rate")
+	b.ReportMetric(micros[2]/micros[1], "x-thousand-refs")
+	b.ReportMetric(micros[3]/micros[2], "search-x-event")
+	b.ReportMetric(bytesPerRef, "B/ref")
+}
+
+// searchInPostgres reads a project's active pipelines. There are 100 projects of 10,000 pipelines, 2% of them active.
+func searchInPostgres(b *testing.B) func(*rand.Rand) {
+	db := ts.Plain.Private(b).Database(b)
+	db.Exec(b, `
+		CREATE TABLE pipelines AS SELECT i::bigint AS id, i % 100 AS project_id, 'feature/branch-' || i % 50000 AS ref, md5(i::text) AS sha,
+			CASE WHEN i > 980000 THEN 'running' ELSE 'success' END AS status, now() AS created_at FROM generate_series(1, 1000000) i;
+		ALTER TABLE pipelines ADD PRIMARY KEY (id);
+		CREATE INDEX ON pipelines (project_id, status, id DESC);
+		CREATE INDEX ON pipelines (project_id, ref, status, id)`)
+	db.Exec(b, "VACUUM ANALYZE")
+	conn := ts.Must(pgx.Connect(b.Context(), db.Direct))(b)
+	return func(rng *rand.Rand) {
+		tag := ts.Must(conn.Exec(b.Context(), "SELECT id, ref, sha FROM pipelines WHERE project_id = $1 AND status = ANY ($2)", rng.IntN(100), cancellableStatuses))(b)
+		if tag.RowsAffected() != 200 {
+			b.Fatal(tag)
+		}
+	}
+}
+
+func TestAnEventIsOneCommand(t *testing.T) {
+	w := newWorld(t, false, 0)
+	proxy, messages := ts.Must(ts.StartProxy(w.server.Address))(t), 0
+	defer proxy.Stop()
+	w.use(Settings{Rules: w.rules, Redis: Redis{URL: "redis://:" + ts.RedisPassword + "@" + proxy.Address}})
+	w.start(w.push(), "warm")
+	proxy.Judge(func([]byte) ts.Fault { messages++; return ts.Pass })
+	w.start(w.push(), "test")
+	if proxy.Judge(nil); messages != 1 {
+		t.Errorf("%d round trips", messages)
+	}
+}

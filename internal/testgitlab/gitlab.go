@@ -1,0 +1,132 @@
+// Package testgitlab stands in for GitLab's API and webhooks, on loopback. It
+// keeps their limits, paging and oddities.
+package testgitlab
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http/httptest"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Token is the only one that the API accepts.
+const Token = "hunter2-api-token"
+
+// Project is a project that the token is a Developer of. Its default branch is main.
+type Project struct {
+	ID         int64
+	Path       string
+	ForkedFrom int64
+	Protected  []string // branches
+}
+
+// Pipeline is a pipeline, with its jobs.
+type Pipeline struct {
+	ID        int64     `json:"id"`
+	Project   int64     `json:"project_id"`
+	Ref       string    `json:"ref"`
+	SHA       string    `json:"sha"`
+	Source    string    `json:"source"`
+	Status    string    `json:"status"`
+	Created   time.Time `json:"created_at"`
+	Updated   time.Time `json:"updated_at"`
+	Tag       bool      `json:"-"` // lists leave these out
+	Invalid   bool      `json:"-"`
+	Target    int64     `json:"-"` // the merge request's project
+	Jobs      []*Job    `json:"-"`
+	Triggers  []*Job    `json:"-"`
+	Stubborn  bool      `json:"-"` // cancelling it answers 200 and does nothing
+	cancelled []time.Time
+}
+
+// Job is a job.
+type Job struct {
+	ID       int64      `json:"id"`
+	Name     string     `json:"name"`
+	Status   string     `json:"status"`
+	Started  *time.Time `json:"started_at"`
+	Finished *time.Time `json:"finished_at"`
+	Retried  bool       `json:"-"`
+}
+
+// GitLab is the stand-in.
+type GitLab struct {
+	URL string
+	// OnCancel hears of each job that gets cancelled.
+	OnCancel func(job int64)
+
+	mu        sync.Mutex
+	projects  []Project
+	pipelines []*Pipeline
+	cancels   []string
+	failures  []int
+}
+
+// Start serves the given projects until the test ends.
+func Start(t testing.TB, projects ...Project) *GitLab {
+	g := &GitLab{projects: projects, OnCancel: func(int64) {}}
+	server := httptest.NewServer(g.api())
+	t.Cleanup(server.Close)
+	g.URL = server.URL
+	return g
+}
+
+// Change alters pipelines while no request reads them.
+func (g *GitLab) Change(change func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	change()
+}
+
+// Add makes a pipeline known.
+func (g *GitLab) Add(p *Pipeline) { g.Change(func() { g.pipelines = append(g.pipelines, p) }) }
+
+// Delete deletes a pipeline, which sends no webhook.
+func (g *GitLab) Delete(p *Pipeline) {
+	g.Change(func() { g.pipelines = slices.DeleteFunc(g.pipelines, func(other *Pipeline) bool { return other == p }) })
+}
+
+// FailCancels answers the next cancellations with these statuses.
+func (g *GitLab) FailCancels(statuses ...int) { g.Change(func() { g.failures = statuses }) }
+
+// Cancels lists the cancellations that were asked for, as "pipeline 1" or "job 2".
+func (g *GitLab) Cancels() (all []string) {
+	g.Change(func() { all = slices.Clone(g.cancels) })
+	return all
+}
+
+func (g *GitLab) project(id int64) (Project, bool) {
+	i := slices.IndexFunc(g.projects, func(p Project) bool { return p.ID == id })
+	if i < 0 {
+		return Project{}, false
+	}
+	return g.projects[i], true
+}
+
+func (p *Pipeline) mergeRequest() (iid int64) {
+	_, _ = fmt.Sscanf(p.Ref, "refs/merge-requests/%d/", &iid)
+	return iid
+}
+
+// Webhook is the pipeline's event, as it stands. A merge request's has only the source branch for its ref.
+func (g *GitLab) Webhook(p *Pipeline) []byte {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	const layout = "2006-01-02 15:04:05 UTC"
+	project, _ := g.project(p.Project)
+	ref, mergeRequest, stages, builds := p.Ref, "null", `["test"]`, fmt.Sprintf(`[{"created_at": %q, "started_at": null}]`, p.Updated.UTC().Format(layout))
+	if iid := p.mergeRequest(); iid != 0 {
+		ref, mergeRequest = "feature", fmt.Sprintf(`{"iid": %d, "source_branch": "feature", "target_project_id": %d}`, iid, p.Target)
+	}
+	if p.Invalid || p.Status == "skipped" {
+		stages, builds = "[]", "[]"
+	}
+	quotedRef, _ := json.Marshal(ref)
+	return fmt.Appendf(nil, `{"object_kind": "pipeline", "merge_request": %s, "builds": %s,
+		"object_attributes": {"id": %d, "ref": %s, "tag": %t, "sha": %q, "source": %q, "status": %q, "stages": %s, "created_at": %q, "finished_at": null},
+		"project": {"id": %d, "path_with_namespace": %q, "default_branch": "main"}}`,
+		mergeRequest, builds, p.ID, quotedRef, p.Tag, p.SHA, p.Source, p.Status, stages, p.Created.UTC().Format(layout), p.Project, project.Path)
+}
