@@ -1,25 +1,26 @@
 VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo v0.1.0-dev+g$$(git rev-parse --short HEAD 2>/dev/null || echo 0))
 PREFIX  ?= /usr/local
+BIN     ?= bin/ptb
 STAGES  := config prepare run cleanup
-BUILD   := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+BUILD   := CGO_ENABLED=0 go build $(BUILDFLAGS) -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 TOOLS   := scripts/with-tools
 FUZZTIME ?= 20s
 
 .PHONY: build install dist demo tools test soak fuzz bench lint clean
 
 build:
-	$(BUILD) -o bin/ptb ./cmd/ptb
+	$(BUILD) -o '$(BIN)' ./cmd/ptb
 
 install: build
 	install -d '$(DESTDIR)$(PREFIX)/bin'
-	install -m 755 bin/ptb '$(DESTDIR)$(PREFIX)/bin/ptb'
+	install -m 755 '$(BIN)' '$(DESTDIR)$(PREFIX)/bin/ptb'
 	for stage in $(STAGES); do ln -sf ptb '$(DESTDIR)$(PREFIX)/bin/ptb-'$$stage; done
 
 dist:
 	VERSION='$(VERSION)' packaging/dist
 
 demo: build
-	$(TOOLS) demo go run ./internal/demo bin/ptb examples/shop
+	$(TOOLS) demo go run ./internal/demo '$(BIN)' examples/shop
 
 tools:
 	$(TOOLS) test

@@ -1,0 +1,182 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/report"
+	"gitlab.com/ptb-ci/ptb/internal/shared"
+	"gitlab.com/ptb-ci/ptb/internal/sim"
+	tr "gitlab.com/ptb-ci/ptb/internal/testrunner"
+	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+)
+
+// direct is a site with no proxy before its database.
+func direct(b *testing.B, settings ...string) *site {
+	db := ts.Plain.Private(b, settings...).Database(b)
+	db.URL = db.Direct
+	return newSiteOn(b, db)
+}
+
+// span is from the first script's start to the last one's end.
+func span(results []tr.Result) float64 {
+	first, last := results[0].Main().Began, results[0].Main().Ended
+	for _, r := range results {
+		if r.Main().Began.Before(first) {
+			first = r.Main().Began
+		}
+		if r.Main().Ended.After(last) {
+			last = r.Main().Ended
+		}
+	}
+	return last.Sub(first).Seconds()
+}
+
+const threeLineDriver = `#!/usr/bin/env bash
+[[ $1 == run ]] || exit 0
+bash "$2" || exit "$BUILD_FAILURE_EXIT_CODE"
+`
+
+func BenchmarkUnbalancedJob(b *testing.B) {
+	const rounds = 40
+	s, redis := direct(b), ts.NewRedis(b)
+	ts.Check(b, os.WriteFile(s.Dir+"/driver", []byte(threeLineDriver), 0o755))
+	job, ours := s.plain("true"), s.Driver
+	job.AfterScript = []string{"true"}
+	var perCall [3]float64
+	for range rounds {
+		for i, c := range []struct {
+			driver   tr.Driver
+			settings string
+		}{{tr.Subcommands(s.Dir + "/driver"), ""}, {ours, ""}, {ours, cancelling(redis.URL())}} {
+			s.configure(c.settings)
+			s.Driver, job.Pipeline = c.driver, job.Again()
+			calls := s.green(job)[0].Calls
+			for _, call := range calls {
+				perCall[i] += call.Ended.Sub(call.Began).Seconds() * 1000 / float64(rounds*len(calls))
+			}
+		}
+	}
+	b.ReportMetric(perCall[0], "shell-ms/call")
+	b.ReportMetric(perCall[1]-perCall[0], "more-ms/call")
+	b.ReportMetric(perCall[2]-perCall[0], "more-with-Redis-ms/call")
+}
+
+// The items come from a list, and the test command does nothing, so the time is ptb's and the runner's alone.
+func BenchmarkTenTimesTheSize(b *testing.B) {
+	measure := func(files, nodes int) (seconds, megabytes float64) {
+		s := direct(b, "fsync=on")
+		for i := range files {
+			s.files = append(s.files, fmt.Sprintf("spec/features/area_%03d/thing_%06d_spec.rb", i/1000, i))
+		}
+		s.write("list", strings.Join(s.files, "\n"))
+		s.teachAll(6)
+		s.db.Exec(b, "VACUUM ANALYZE")
+		s.configure(`database_retry = "10m"`)
+		job := s.job(splitScript).With("PTB_GLOB=", "PTB_LIST=list")
+		jobs := job.Parallel(nodes)
+		// The first node seeds the run, and so does the most.
+		first := s.green(jobs[0])[0].Main()
+		s.Concurrent = 4
+		rest := s.green(jobs[1:]...)
+		fmt.Printf("%d files on %d nodes: the seeding node %.2f s and %d MB; all others, four at a time, %.1f s\n",
+			files, nodes, first.Ended.Sub(first.Began).Seconds(), first.MaxRSS>>20, span(rest))
+		return first.Ended.Sub(first.Began).Seconds(), float64(first.MaxRSS) / (1 << 20)
+	}
+	seconds, megabytes := measure(22_000, 50)
+	bigSeconds, bigMegabytes := measure(220_000, 200)
+	b.ReportMetric(bigSeconds/seconds, "x-time")
+	b.ReportMetric(bigMegabytes/megabytes, "x-memory")
+	b.ReportMetric(bigMegabytes, "MB")
+}
+
+// Both get the same timings, from the suite's revision before the one that runs.
+func BenchmarkAgainstKnapsack(b *testing.B) {
+	const scale, nodes = 1.0 / 12, 8
+	ts.Need(b, "knapsack")
+	s, revisions := direct(b), shared.Suite(b, "identity-idp")
+	scaled := func(revision map[string]float64) map[string]float64 {
+		for path := range revision {
+			revision[path] *= scale
+		}
+		return revision
+	}
+	before, actual := scaled(revisions[len(revisions)-2]), scaled(revisions[len(revisions)-1])
+	for path, seconds := range actual {
+		s.write(path, fmt.Sprintf(`RSpec.describe(__FILE__) { it("runs") { sleep %f * ENV["SLOWDOWN"].to_f } }`, seconds))
+	}
+	s.write("knapsack_rspec_report.json", string(ts.Must(json.Marshal(before))(b)))
+	s.write("bin/bundle", "#!/bin/sh\nshift\nexec \"$@\"\n") // Knapsack calls `bundle exec rspec`
+	s.teach(before)
+	run := func(job tr.Job) []tr.Result {
+		job.JUnit = []string{"rspec.xml"}
+		jobs := job.With("SLOWDOWN=1").Parallel(nodes)
+		jobs[3] = jobs[3].With("SLOWDOWN=2")
+		results, cases := s.green(jobs...), 0
+		for _, r := range results {
+			cases += strings.Count(read(b, r.Artifacts+"/rspec.xml"), "<testcase")
+		}
+		if cases != len(actual) {
+			b.Fatalf("%d of %d files ran", cases, len(actual))
+		}
+		return results
+	}
+	const options = "-f progress -r rspec_junit_formatter -f RspecJunitFormatter -o rspec.xml"
+	knapsack := span(run(s.plain(`PATH=$PWD/bin:$PATH knapsack rspec "` + options + `"`).With("KNAPSACK_TEST_FILE_PATTERN=spec/**/*_spec.rb")))
+	results := run(s.job("ptb queue -- rspec " + options).With("PTB_GLOB=spec/**/*_spec.rb"))
+
+	// The simulator gets the true times, the nodes' speeds and starts, and the start-up cost that ptb measured.
+	g := decode[report.Report](b, s.ptb("report", "--json", "--pipeline", fmt.Sprint(results[0].Job.Pipeline.ID))).Groups[0]
+	w := sim.World{Actual: actual, Startup: g.Startup}
+	for _, a := range g.Attempts {
+		w.Nodes = append(w.Nodes, sim.Node{Start: a.Batches[0].Start, Speed: 1})
+	}
+	w.Nodes[3].Speed = 0.5
+	var files []policy.File
+	history := map[string]policy.Timing{}
+	for _, path := range slices.Sorted(maps.Keys(actual)) {
+		files = append(files, policy.File{Path: path})
+	}
+	for path, seconds := range before {
+		history[path] = policy.Timing{Seconds: seconds}
+	}
+	policy.Guess(files, history)
+	simulated := w.Queue(files, policy.Policy{}, policy.Experience{}).End
+
+	fmt.Println(g.Timeline(g.Span()))
+	b.ReportMetric(knapsack, "knapsack-s")
+	b.ReportMetric(span(results), "ptb-s")
+	b.ReportMetric(100*(1-span(results)/knapsack), "%-sooner")
+	b.ReportMetric(100*(simulated/span(results)-1), "%-simulator-off")
+}
+
+// The costs to a job of a stop, and of Redis hanging.
+func BenchmarkCancellationInAJob(b *testing.B) {
+	s, redis := direct(b), ts.NewRedis(b)
+	proxy := ts.Must(ts.StartProxy(redis.Address))(b)
+	defer proxy.Stop()
+	s.suite(1).configure(cancelling(strings.Replace(redis.URL(), redis.Address, proxy.Address, 1)))
+	var slowestStop time.Duration
+	for i := range 10 {
+		name := fmt.Sprint("g", i)
+		old := s.start(s.job([]string{"true", `trap "" TERM`}[i%2], gate(name)))
+		s.awaitGate(name)
+		prepare := s.green(s.plain("true"))[0].Calls[1]
+		slowestStop = max(slowestStop, (<-old).Main().Ended.Sub(prepare.Began))
+	}
+	whole := func() float64 {
+		calls := s.green(s.job("sleep 1"))[0].Calls
+		return calls[len(calls)-1].Ended.Sub(calls[0].Began).Seconds()
+	}
+	healthy := whole()
+	proxy.Always(ts.Hang)
+	b.ReportMetric(whole()-healthy, "s-more-when-Redis-hangs")
+	b.ReportMetric(slowestStop.Seconds(), "s-slowest-stop")
+}

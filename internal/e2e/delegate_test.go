@@ -1,0 +1,143 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	"gitlab.com/ptb-ci/ptb/internal/shared"
+	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+)
+
+func delegate(driver, prepareArgs, runArgs string) string {
+	list := func(args string) string { return `["` + strings.Join(strings.Fields(args), `", "`) + `"]` }
+	return fmt.Sprintf("[delegate]\nconfig_exec = %[1]q\nconfig_args = [\"config\"]\nprepare_exec = %[1]q\nprepare_args = %[2]s\n"+
+		"run_exec = %[1]q\nrun_args = %[3]s\ncleanup_exec = %[1]q\ncleanup_args = [\"cleanup\"]\n", driver, list("prepare "+prepareArgs), list("run "+runArgs))
+}
+
+var bubblewrap = filepath.Join(shared.Checkout(), "examples/bubblewrap/driver")
+
+// binds lets the sandbox record and upload.
+func (s *site) binds() string {
+	return fmt.Sprintf("--dir %[1]s --bind %[1]s/out %[1]s/out --bind %[1]s/artifacts %[1]s/artifacts --ro-bind %[1]s/bin %[1]s/bin", s.Dir)
+}
+
+func needSandbox(t *testing.T) {
+	ts.Need(t, "bwrap")
+	if out, err := exec.Command("bwrap", "--ro-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "true").CombinedOutput(); err != nil {
+		t.Skipf("skipped: bubblewrap can't run here: %s", out)
+	}
+}
+
+// balancesThrough runs each mode with a failure and a retry, and then cancels a job.
+func (s *site) balancesThrough(image string, modes ...string) {
+	s.Helper()
+	for _, mode := range modes {
+		job := reporting(s.jobIn(mode))
+		job.Image = image
+		jobs := job.Parallel(2)
+		failed := s.run(fault(jobs[0], 1, "cat "+s.config+"; exit 42"))
+		s.red(failed, 42, "wrapped by ptb")
+		if _, err := os.Stat(failed.Checkout + "/record"); err == nil {
+			s.Errorf("the host sees %s", failed.Checkout)
+		}
+		results := s.green(jobs[0].Retry(), jobs[1])
+		if s.eachFileOnce(results...); !reflect.DeepEqual(s.batches(results[0]), s.batches(failed)) {
+			s.Errorf("the replay differs in %s", results[0])
+		}
+	}
+	if got := s.timings("test"); len(got) != len(s.files) || got["t/00003.test"] != 4 {
+		s.Errorf("learned %v", got)
+	}
+	ctx, cancel := context.WithCancel(s.Context())
+	go func() { s.awaitGate("a"); cancel() }()
+	job := s.job(gate("a"))
+	if job.Image = image; s.Run(ctx, job).Status != "canceled" {
+		s.Error("the job wasn't cancelled")
+	}
+	s.nothingIsLeft()
+}
+
+func TestBubblewrap(t *testing.T) {
+	needSandbox(t)
+	s := newSite(t).suite(20)
+	s.configure(delegate(bubblewrap, "", s.binds()))
+	s.balancesThrough("", modes...)
+	r := s.green(reporting(s.jobIn("rerun")))[0]
+	if cases := strings.Count(read(t, r.Artifacts+"/junit.xml"), "<testcase"); cases != 20 {
+		t.Errorf("the merged report has %d cases", cases)
+	}
+	s.red(s.run(s.plain("exit 3")), 3)
+}
+
+// A driver for a VM: it shares nothing with the host, and talks through a terminal.
+const noisyDriver = `#!/usr/bin/env bash
+set -o pipefail
+[[ ! $PTB_DATABASE_URL ]] || echo "$PTB_DATABASE_URL" >&2
+unset PTB_SHARE_DIR
+[[ $CUSTOM_ENV_BREAK != "$1" ]] || exit "$CUSTOM_ENV_WITH"
+case $1 in
+  config) %[1]s config | sed 's/^{/{"job_env": {"VM": "vm-7"}, /' ;;
+  run) { printf 'Welcome to %%s\nLast login: never' "$VM"; %[1]s "$@" 2>&1 && echo "Connection closed."; } | sed -u 's/$/\r/' ;;
+  *) %[1]s "$@" ;;
+esac
+`
+
+func TestADriverWithBannersAndNoSharedSocket(t *testing.T) {
+	needSandbox(t)
+	s := newSite(t).suite(20)
+	ts.Check(t, os.WriteFile(s.Dir+"/noisy", fmt.Appendf(nil, noisyDriver, bubblewrap), 0o755))
+	s.Env = []string{"PTB_DATABASE_URL=" + s.db.URL}
+	s.configure(delegate(s.Dir+"/noisy", "", s.binds()))
+	s.balancesThrough("", "split", "rerun")
+	s.red(s.run(s.job(queueScript)), 1, "Welcome to vm-7", "set PTB_MODE: rerun")
+
+	for code, tries := range map[int]int{1: 1, 2: 3, 77: 3} {
+		r := s.run(s.job(splitScript).With("BREAK=prepare", fmt.Sprint("WITH=", code)))
+		if len(r.Calls) != 3*tries || r.Calls[1].Exit != code {
+			t.Errorf("exit code %d became %+v", code, r.Calls)
+		}
+		s.nothingIsLeft()
+	}
+}
+
+// The image is a few links, and gets the host's /usr. Podman's storage is the test's own.
+func TestPodman(t *testing.T) {
+	needRoot(t)
+	ts.Need(t, "podman")
+	s := newSite(t).suite(20)
+	ts.Check(t, os.WriteFile(s.Dir+"/containers.conf", []byte("[containers]\ndefault_ulimits = [\"nofile=1024:1024\", \"nproc=4096:4096\"]\n"+
+		"[engine]\nruntime = \"runc\"\nexit_command_delay = 1\nevents_logger = \"none\"\ntmp_dir = \""+s.Dir+"/podman/tmp\"\n"), 0o600))
+	ts.Check(t, os.WriteFile(s.Dir+"/storage.conf", fmt.Appendf(nil, "[storage]\ndriver = \"vfs\"\ngraphroot = \"%[1]s/podman/graph\"\nrunroot = \"%[1]s/podman/run\"\n", s.Dir), 0o600))
+	s.Env = []string{"CONTAINERS_CONF=" + s.Dir + "/containers.conf", "CONTAINERS_STORAGE_CONF=" + s.Dir + "/storage.conf"}
+	podman := func(script string) (string, error) {
+		cmd := exec.Command("bash", "-ec", script)
+		cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), s.Env...)
+		out, err := cmd.CombinedOutput()
+		return string(out), err
+	}
+	options := fmt.Sprintf("--pull never --network host -v /usr/bin:/usr/bin:ro -v /usr/lib:/usr/lib:ro -v /usr/share:/usr/share:ro -v %[1]s:%[1]s", s.out)
+	if _, err := os.Stat("/usr/lib64"); err == nil {
+		options += " -v /usr/lib64:/usr/lib64:ro"
+	}
+	if out, err := podman(`mkdir -p usr etc tmp; ln -s usr/{bin,lib,lib64} .; echo made-here >etc/image; tar c . | podman import -q - localhost/shop
+		podman run --rm ` + options + ` localhost/shop true`); err != nil {
+		t.Skipf("skipped: Podman can't run a container here: %s", out)
+	}
+	s.configure(delegate(filepath.Join(shared.Checkout(), "examples/podman/driver"), "localhost/absent "+options, ""))
+	s.balancesThrough("localhost/shop", modes...)
+
+	job := s.plain("cat /etc/image")
+	job.Image = "localhost/shop"
+	s.says(s.green(job)[0].Log, "made-here")
+	job.Image = "dir:" + s.Dir
+	s.red(s.run(job), 1, "must name an image")
+	if out, err := podman("podman ps -aq"); out != "" || err != nil {
+		t.Errorf("containers are left: %s %v", out, err)
+	}
+}
