@@ -134,6 +134,7 @@ func (g *gitLab) jobs(ctx context.Context, project, pipeline int64) ([]*gitlab.J
 
 func (g *gitLab) triggers(ctx context.Context, project, pipeline int64) ([]*gitlab.Bridge, error) {
 	return allPages(ctx, func(o ...gitlab.RequestOptionFunc) ([]*gitlab.Bridge, *gitlab.Response, error) {
+		//nolint:staticcheck // GitLab before 19.2 has only this route
 		return g.Jobs.ListPipelineBridges(project, pipeline, &gitlab.ListJobsOptions{ListOptions: fullPage}, o...)
 	})
 }

@@ -1,7 +1,6 @@
 package executor
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"os"
@@ -41,17 +40,4 @@ func environWithout(prefixes ...string) []string {
 
 func hasPrefix(entry string, prefixes []string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
-}
-
-// Hurry, as the cause of a context's cancellation, gives a script half a second to end rather than five.
-type Hurry struct{ error }
-
-// NewHurry wraps the reason for stopping.
-func NewHurry(reason error) Hurry { return Hurry{reason} }
-
-func (h Hurry) Unwrap() error { return h.error }
-
-func hurried(ctx context.Context) bool {
-	_, ok := context.Cause(ctx).(Hurry)
-	return ok
 }

@@ -41,11 +41,11 @@ type Job struct {
 	Tag, Protected          bool
 	MergeRequestProject     int64 // the project that the merge request targets
 
-	Started     time.Time // by this host's clock
-	Timeout     time.Duration
-	Script      []string // before_script and script
-	Reports     []string // the patterns of artifacts:reports:junit, unexpanded
-	Containered bool     // it asks for an image or services
+	Started    time.Time // by this host's clock
+	Timeout    time.Duration
+	Script     []string // before_script and script
+	Reports    []string // the patterns of artifacts:reports:junit, unexpanded
+	WantsImage bool     // it asks for an image or services
 
 	// StateDir is private to the driver, and the runner removes it after cleanup.
 	StateDir string
@@ -123,7 +123,7 @@ func LoadJob() (*Job, error) {
 		MergeRequestProject: r.number("CI_MERGE_REQUEST_PROJECT_ID"),
 		Started:             info.ModTime(),
 		Timeout:             time.Duration(r.RunnerInfo.Timeout) * time.Second,
-		Containered:         r.Image.Name != "" || len(r.Services) > 0,
+		WantsImage:          r.Image.Name != "" || len(r.Services) > 0,
 		StateDir:            filepath.Dir(path),
 		token:               r.Token,
 	}

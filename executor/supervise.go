@@ -20,7 +20,7 @@ type process struct {
 
 // supervise runs a command whose standard streams are files, and returns its
 // exit code. If the context ends first, it ends all the driver's descendants and
-// returns the cause.
+// returns the cause. They get five seconds, or half of one if the cause is a *JobFailure.
 //
 // The command stays in the driver's process group, so the runner's SIGKILL reaches it too.
 func supervise(ctx context.Context, cmd *exec.Cmd) (int, error) {
@@ -48,7 +48,7 @@ func supervise(ctx context.Context, cmd *exec.Cmd) (int, error) {
 	case <-ctx.Done():
 	}
 	grace := 5 * time.Second
-	if hurried(ctx) {
+	if _, driversOwnStop := errors.AsType[*JobFailure](context.Cause(ctx)); driversOwnStop {
 		grace = 500 * time.Millisecond
 	}
 	terminate(descendants, grace)

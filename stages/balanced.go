@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
@@ -42,14 +41,14 @@ func (d *Driver) runBalanced(ctx context.Context, script, stage string) error {
 	if err != nil {
 		return &executor.JobFailure{Code: 1, Reason: err}
 	}
-	root, temporary := d.job.Checkout()
-	if root == "" || d.job.Pipeline == 0 || d.job.Project == 0 || d.job.PipelineCreated.IsZero() {
+	checkout := d.checkout(stage)
+	if checkout.Dir = s.dir; checkout.Root == "" || d.job.Pipeline == 0 || d.job.Project == 0 || d.job.PipelineCreated.IsZero() {
 		return errors.New("the runner didn't pass the checkout's path, or the pipeline's id, project and creation time; ptb needs a newer GitLab and runner")
 	}
-	checkout := jobfiles.Checkout{Root: root, Dir: s.dir, Scratch: temporary + "/ptb"}
-	checkout.Run = func(ctx context.Context, text io.Reader, stdout *os.File) error {
-		return d.env.Run(ctx, executor.Script{Text: text, Stage: stage, Stdout: stdout, Stderr: os.Stderr})
+	if err := os.WriteFile(d.statePath(scratchState), nil, 0o600); err != nil {
+		return err
 	}
+	defer d.removeScratch(ctx, stage)
 	job := balancedJob{Driver: d, settings: s, script: script, stage: stage}
 	job.reports = jobfiles.Reports{Checkout: checkout, Declared: declaredReports(d.job), Chosen: s.reports}
 

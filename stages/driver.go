@@ -99,7 +99,7 @@ func (d *Driver) Config(ctx context.Context) error {
 
 // Prepare readies the job's environment, and tells the index that the pipeline is active.
 func (d *Driver) Prepare(ctx context.Context) error {
-	if d.job.Containered && !d.delegated() {
+	if d.job.WantsImage && !d.delegated() {
 		d.log.Warn("image: and services: mean nothing on this runner, which runs the job on its host")
 	}
 	for _, warning := range variableWarnings(d.job) {
@@ -147,6 +147,9 @@ func (d *Driver) Run(ctx context.Context, scriptPath, stage string) error {
 // Cleanup removes all that the job and the driver have left, and tells the
 // index how the job ended. Its standard error goes to the runner's log.
 func (d *Driver) Cleanup(ctx context.Context) error {
+	if !d.delegated() { // a wrapped driver expects no script now
+		d.removeScratch(ctx, "cleanup") // of a driver that was killed
+	}
 	err := errors.Join(d.env.Cleanup(ctx), d.share.remove())
 	if index := d.openIndex(); index != nil {
 		index.ended(ctx)

@@ -198,7 +198,7 @@ func (x *index) heed(ctx context.Context, answer cancel.Answer, stop context.Can
 		admin.Info("dry run: would stop the job")
 	default:
 		reason := fmt.Errorf("stopped with exit code %d: %s. Retry the job to run it anyway", StoppedExitCode, replaced)
-		stop(executor.NewHurry(&executor.JobFailure{Code: StoppedExitCode, Reason: reason}))
+		stop(&executor.JobFailure{Code: StoppedExitCode, Reason: reason})
 		admin.Info("stopped the job")
 		ctx, done := context.WithTimeout(ctx, 50*time.Millisecond)
 		defer done()

@@ -53,7 +53,7 @@ func printRunnerConfig(_ *cli.Context, settings *config.Config) error {
 	args := func(stage string) []string { return append([]string{stage}, flags...) }
 	r := runner{
 		Executor: "custom", Shell: "bash",
-		BuildsDir: cmp.Or(settings.BuildsDir, "/var/lib/ptb/builds"), CacheDir: cmp.Or(settings.CacheDir, "/var/lib/ptb/cache"),
+		BuildsDir: cmp.Or(settings.BuildsDir, config.DefaultBuildsDir), CacheDir: cmp.Or(settings.CacheDir, config.DefaultCacheDir),
 	}
 	c := &r.Custom
 	c.ConfigExec, c.PrepareExec, c.RunExec, c.CleanupExec = self, self, self, self

@@ -22,6 +22,12 @@ import (
 // DefaultPath is read if it exists and no other file is named.
 const DefaultPath = "/etc/ptb/config.toml"
 
+// The folders for jobs, where neither the file nor the runner names others.
+const (
+	DefaultBuildsDir = "/var/lib/ptb/builds"
+	DefaultCacheDir  = "/var/lib/ptb/cache"
+)
+
 const maxBytes = 1 << 20
 
 // Config is the admin's settings. docs/settings.md describes each.
@@ -65,6 +71,9 @@ func Load(path string) (*Config, error) {
 	mistakes := c.decode(text)
 	if c.HasSecrets() && mode&0o004 != 0 {
 		mistakes = append(mistakes, fmt.Errorf("it holds secrets and everyone can read it; run `chmod 600 %s`", c.Path))
+	}
+	if c.RunAs != "" { // ptb must know these folders to give them to that user
+		c.BuildsDir, c.CacheDir = cmp.Or(c.BuildsDir, DefaultBuildsDir), cmp.Or(c.CacheDir, DefaultCacheDir)
 	}
 	c.DatabaseURL = cmp.Or(os.Getenv("PTB_DATABASE_URL"), c.DatabaseURL)
 	c.Cancel.Redis.URL = cmp.Or(os.Getenv("PTB_REDIS_URL"), c.Cancel.Redis.URL)

@@ -41,8 +41,8 @@ func TestConcurrentJobsGetSeparateCheckouts(t *testing.T) {
 }
 
 func TestTheDriversOwnFailureIsASystemFailure(t *testing.T) {
-	s := newSite(t, `colour = "red"`, `cache_dir = 1`)
-	s.red(s.run(s.plain("true")), 0, "colour: is an unknown key", "cache_dir: must be text")
+	s := newSite(t, `colour = "red"`, `run_as = 1`)
+	s.red(s.run(s.plain("true")), 0, "colour: is an unknown key", "run_as: must be text")
 }
 
 // daemons leave the process group, ignore TERM and clear their environment, and note their ids.
@@ -66,6 +66,7 @@ func TestNoProcessOutlivesItsJob(t *testing.T) {
 	for _, end := range []string{"success", "canceled", "timedout", "failed"} {
 		t.Run(end, func(t *testing.T) {
 			s := newSite(t).suite(1)
+			s.alone = true
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
 			job, driver := s.job(daemons, gate("a")), make(chan int, 1)

@@ -44,6 +44,7 @@ type site struct {
 	repo                 *tr.Repo
 	files                []string
 	config, out, runtime string
+	alone                bool // one job runs at a time, so none has taken over its checkout
 }
 
 func newSite(t testing.TB, settings ...string) *site {
@@ -68,7 +69,7 @@ func newSiteOn(t testing.TB, db ts.Database, settings ...string) *site {
 }
 
 func (s *site) configure(settings ...string) {
-	text := fmt.Sprintf("database_url = %q\nruntime_dir = %q\nbuilds_dir = %q\n", s.db.URL, s.runtime, s.Dir+"/builds")
+	text := fmt.Sprintf("database_url = %q\nruntime_dir = %q\nbuilds_dir = %q\ncache_dir = %q\n", s.db.URL, s.runtime, s.Dir+"/builds", s.Dir+"/cache")
 	ts.Check(s, os.WriteFile(s.config, []byte(text+strings.Join(settings, "\n")), 0o600))
 }
 
@@ -130,6 +131,9 @@ func (s *site) checked(results ...tr.Result) []tr.Result {
 			if strings.Contains(r.Log+r.RunnerLog, secret) {
 				s.Errorf("a secret shows in %s", r)
 			}
+		}
+		if _, err := os.Stat(r.Checkout + ".tmp/ptb"); err == nil && s.alone {
+			r.Leftovers = append(r.Leftovers, "the folder beside the checkout")
 		}
 		if len(r.Leftovers) > 0 || strings.Contains(r.Log, "panic") {
 			s.Errorf("%q are left by %s", r.Leftovers, r)

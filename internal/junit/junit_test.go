@@ -91,6 +91,7 @@ func TestNamesMatchByRule(t *testing.T) {
 }
 
 func TestOddButReadableReports(t *testing.T) {
+	expect(t, `<testsuite name="pytest"><testcase classname="" name="app.[id]/test_a.py::test_x" time="2"/></testsuite>`, map[string]float64{"app/[id]/test_a.py": 2})
 	expect(t, "<?xml version='1.0' encoding='ISO-8859-1'?><testsuite><testcase file='\xe9.rb' time='1,5'><system-out>\x1b[31m</system-out></testcase>"+
 		"<testcase file='b.rb' time='1,234.5'/><testcase file='b.rb' time='NaN'/></testsuite>", map[string]float64{"é.rb": 1.5, "b.rb": 1234.5})
 }

@@ -91,6 +91,10 @@ func (r *Report) fileOf(testcase xml.StartElement, s suite, namer Namer) string 
 			return found
 		}
 	}
+	// pytest takes a bracket in a path for the start of a test's parameters, and leaves the path in the name.
+	if path, _, found := strings.Cut(attr(testcase, "name"), "::"); found && class == "" {
+		class = path
+	}
 	for _, name := range []string{class, s.name} {
 		if name != "" && (file == "" || looksLikeFile(name)) {
 			if found := namer.Class(name); found != "" {

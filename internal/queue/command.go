@@ -64,7 +64,7 @@ func (c Command) Run(ctx context.Context) (int, error) {
 	if s, ok := errors.AsType[stopped](err); ok {
 		return s.code, err
 	}
-	if s, ok := context.Cause(ctx).(signalled); ok {
+	if s, ok := errors.AsType[signalled](context.Cause(ctx)); ok {
 		return 128 + int(s.Signal), s
 	}
 	if err != nil {
@@ -86,7 +86,10 @@ func (c Command) runOnce(ctx context.Context, checkout jobfiles.Checkout, d jobf
 	}
 	cmd.Env = append(os.Environ(), "PTB_FILES="+d.Words(), "PTB_FILES_PATH="+checkout.FilesPath(), "PTB_BATCH="+strconv.Itoa(d.Batch))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, stdout, stderr
-	cmd.Cancel = func() error { return cmd.Process.Signal(context.Cause(ctx).(signalled).Signal) }
+	cmd.Cancel = func() error {
+		s, _ := errors.AsType[signalled](context.Cause(ctx))
+		return cmd.Process.Signal(s.Signal)
+	}
 
 	err := cmd.Run()
 	if cmd.ProcessState == nil {
@@ -99,7 +102,7 @@ func (c Command) runOnce(ctx context.Context, checkout jobfiles.Checkout, d jobf
 	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
 		code = 128 + int(status.Signal())
 	}
-	if s, ok := context.Cause(ctx).(signalled); ok {
+	if s, ok := errors.AsType[signalled](context.Cause(ctx)); ok {
 		return 0, stopped{cmp.Or(code, 128+int(s.Signal)), s}
 	}
 	if slices.Contains(c.Accept, code) {

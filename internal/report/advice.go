@@ -65,11 +65,12 @@ func (g *Group) advise(run balance.Run) {
 		return w.Queue(files, policy.Policy{}, policy.Experience{Startup: g.Startup}).End
 	}
 	split := func(w sim.World) float64 { return w.Split(files).End }
-	same, other, otherName := queue, split, "split mode"
+	// A slow node passes for slow files here, which flatters a split. So that must beat the simulated queue too.
+	same, other, otherName, toBeat := queue, split, "split mode", min(g.Seconds, queue(w))
 	if g.Mode == balance.Split {
-		same, other, otherName = split, queue, "queue mode (ptb queue -- COMMAND)"
+		same, other, otherName, toBeat = split, queue, "queue mode (ptb queue -- COMMAND)", g.Seconds
 	}
-	if t := other(w); t < 0.9*g.Seconds && t < 0.9*same(w) {
+	if t := other(w); t < 0.9*toBeat {
 		g.Advice = append(g.Advice, fmt.Sprintf("In %s it would take about %s.", otherName, human.Seconds(t)))
 	}
 	g.adviseOnNodes(func(nodes int) float64 { return same(evenNodes(w, nodes)) })

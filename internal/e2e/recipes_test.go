@@ -1,0 +1,114 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path"
+	"regexp"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"gitlab.com/ptb-ci/ptb/internal/shared"
+	tr "gitlab.com/ptb-ci/ptb/internal/testrunner"
+	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+)
+
+type recipe struct {
+	Parallel  int
+	Variables map[string]string
+	Script    []string
+	Artifacts struct{ Reports struct{ JUnit string } }
+}
+
+// recipes reads the jobs of docs/recipes.md, and the files that it shows with their names in a comment.
+func recipes(t *testing.T) (jobs map[string]recipe, files map[string]string) {
+	files = map[string]string{}
+	for _, block := range regexp.MustCompile("(?s)```(yaml|python|php)\n(.*?)```").FindAllStringSubmatch(read(t, shared.Checkout()+"/docs/recipes.md"), -1) {
+		if firstLine, _, _ := strings.Cut(block[2], "\n"); block[1] == "yaml" {
+			ts.Check(t, yaml.Unmarshal([]byte(block[2]), &jobs))
+		} else {
+			files[firstLine[strings.LastIndex(firstLine, " ")+1:]] = block[2]
+		}
+	}
+	return jobs, files
+}
+
+// Each test appends its NAME to the job's record.
+var frameworks = map[string]struct{ program, file, source string }{
+	"rspec":      {"rspec", "NAME_spec.rb", `RSpec.describe("NAME") { it("runs") { File.write(ENV["RECORD"], "NAME\n", mode: "a") } }`},
+	"pytest":     {"pytest", "test_NAME.py", "import os\ndef test_runs(): open(os.environ['RECORD'], 'a').write('NAME\\n')"},
+	"jest":       {"npx", "NAME.test.js", `test("runs", () => require("fs").appendFileSync(process.env.RECORD, "NAME\n"))`},
+	"vitest":     {"npx", "NAME.test.mjs", `import {test} from "vitest"; import fs from "fs"; test("runs", () => fs.appendFileSync(process.env.RECORD, "NAME\n"))`},
+	"playwright": {"npx", "NAME.spec.js", `require("@playwright/test").test("runs", () => require("fs").appendFileSync(process.env.RECORD, "NAME\n"))`},
+	"phpunit": {"phpunit", "NAMETest.php", `<?php class NAMETest extends PHPUnit\Framework\TestCase {
+		function testRuns() { $this->assertNotFalse(file_put_contents(getenv("RECORD"), "NAME\n", FILE_APPEND)); } }`},
+	"go": {"go", "NAME_test.go", `package p; import ("os"; "testing")
+		func TestRuns(*testing.T) { f, _ := os.OpenFile(os.Getenv("RECORD"), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644); f.WriteString("NAME\n") }`},
+}
+
+func TestRecipes(t *testing.T) {
+	jobs, files := recipes(t)
+	for name, framework := range frameworks {
+		t.Run(name, func(t *testing.T) {
+			ts.Need(t, framework.program)
+			s, r := newSite(t), jobs[name]
+			for file, text := range files {
+				s.write(file, text)
+			}
+			if modules := os.Getenv("PTB_TEST_NODE_MODULES"); framework.program == "npx" {
+				if modules == "" {
+					t.Skip("skipped: `make test` installs the JavaScript frameworks")
+				}
+				s.write("package.json", "{}")
+				r.Script = append([]string{"ln -s " + modules + " node_modules"}, r.Script...)
+			}
+			s.files = []string{"Cart", "Price", "Tax"}
+			for i, test := range s.files {
+				file := strings.ReplaceAll(framework.file, "NAME", test)
+				if name == "go" {
+					s.write(path.Join("app", test, "app[id](shop)"+file), strings.ReplaceAll(framework.source, "NAME", test))
+				} else {
+					s.write(path.Join([]string{"app/[id]/(shop)", "app/with space", "app"}[i], file), strings.ReplaceAll(framework.source, "NAME", test))
+				}
+			}
+			s.write("go.mod", "module example.com/shop\n")
+			s.write("packages.txt", "example.com/shop/app/Cart\nexample.com/shop/app/Price\nexample.com/shop/app/Tax\n")
+
+			job := s.plain(r.Script...).With("RECORD=" + s.out + "/$CI_JOB_ID")
+			job = job.With("GOCACHE="+strings.TrimSpace(string(ts.Must(exec.Command("go", "env", "GOCACHE").Output())(t))), "NPM_CONFIG_OFFLINE=true", "NPM_CONFIG_UPDATE_NOTIFIER=false")
+			for variable, value := range r.Variables {
+				job = job.With(fmt.Sprint(variable, "=", value))
+			}
+			if report := r.Artifacts.Reports.JUnit; report != "" {
+				job.JUnit = []string{report}
+			}
+			results := s.green(job.Parallel(2)...)
+			s.eachFileOnce(results...)
+			s.learnedFromReports(results)
+			if last := &job.Script[len(job.Script)-1]; !strings.Contains(*last, "--no-append") {
+				*last, job.Pipeline = strings.TrimPrefix(*last, "ptb queue -- ")+" $PTB_FILES", job.Again()
+				s.eachFileOnce(s.green(job.Parallel(2)...)...)
+			}
+		})
+	}
+}
+
+func (s *site) learnedFromReports(results []tr.Result) {
+	cases := 0
+	for _, r := range results {
+		if strings.Contains(r.Log, "ptb: warning") {
+			s.Error(r)
+		}
+		if len(r.Job.JUnit) > 0 && len(s.ran(r)) > 0 {
+			cases += strings.Count(read(s, r.Artifacts+"/"+r.Job.JUnit[0]), "<testcase")
+		} else {
+			cases += len(s.ran(r))
+		}
+	}
+	if got := s.timings("test"); len(got) != len(s.files) || cases != len(s.files) {
+		s.Errorf("%d cases were uploaded, and these learned: %v", cases, got)
+	}
+}
