@@ -216,3 +216,26 @@ func BenchmarkBytesPerAssignment(b *testing.B) {
 	b.ReportMetric(size(partition), "B/assignment")
 	b.ReportMetric(size("test_balancing_runs,test_balancing_nodes,test_balancing_batches"), "B/assignment-in-other-tables")
 }
+
+// A whole run in queue mode: all nodes join at once, and claim and learn until it is drained, with a connection for each call.
+func BenchmarkWholeRun(b *testing.B) {
+	site := ts.Plain.Private(b, "fsync=on")
+	measure := func(files, nodes int) float64 {
+		db := site.Database(b)
+		db.URL = db.Direct
+		g := newGroup(b, db, Queue, nodes, files)
+		g.store.retryFor = 5 * time.Minute
+		var times []time.Duration
+		var batches [][]string
+		for range 3 {
+			db.Exec(b, "VACUUM ANALYZE")
+			g.attempt.Pipeline = lastID.Add(1)
+			times = append(times, timed(func() { batches = g.drainAll() }))
+			g.expectEachFileOnce(batches...)
+		}
+		fmt.Printf("%d files on %d nodes: %.1f s, %d batches\n", files, nodes, percentile(times, 50)/1000, len(batches))
+		return percentile(times, 50)
+	}
+	usual := measure(usualFiles, usualNodes)
+	b.ReportMetric(measure(10*usualFiles, 200)/usual, "x-time")
+}
