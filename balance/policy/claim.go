@@ -20,6 +20,9 @@ const (
 	// A claim holds back a reserve, to even out the misses with later.
 	reservePerSpread = 4
 	mostReserve      = 0.4
+	// Where batches are cheap it holds back more, in case the node turns out slow:
+	// this part of whatever is left beyond so many start-ups.
+	cheapReserve, cheapStartups = 0.6, 10
 	// A reserve is worth another batch only if it is this many start-ups long.
 	// Blind guesses miss by more than the reserve, so for them a third of it will do.
 	startupsPerReserve = 4.5
@@ -82,7 +85,7 @@ func (r Run) budget(node int, startup float64, paces []float64) float64 {
 	left := (r.commonEnd(node, startup, paces) - startup) / pace
 	blind := 1 - r.Known/r.Work
 	spread := max(cmp.Or(r.Prior.Spread, assumedSpread), blindSpread*blind)
-	reserve := left * min(reservePerSpread*spread, mostReserve)
+	reserve := max(left*min(reservePerSpread*spread, mostReserve), cheapReserve*(left-cheapStartups*startup/pace))
 	if reserve*pace < startup*startupsPerReserve*(1-blind*2/3) {
 		return max(0, left*lastBatch)
 	}
