@@ -227,13 +227,15 @@ func BenchmarkWholeRun(b *testing.B) {
 		g.store.retryFor = 5 * time.Minute
 		var times []time.Duration
 		var batches [][]string
+		walBytes := func() int { return db.Count(b, "SELECT (pg_current_wal_lsn() - '0/0')::bigint") }
+		before := walBytes()
 		for range 3 {
 			db.Exec(b, "VACUUM ANALYZE")
 			g.attempt.Pipeline = lastID.Add(1)
 			times = append(times, timed(func() { batches = g.drainAll() }))
 			g.expectEachFileOnce(batches...)
 		}
-		fmt.Printf("%d files on %d nodes: %.1f s, %d batches\n", files, nodes, percentile(times, 50)/1000, len(batches))
+		fmt.Printf("%d files on %d nodes: %.1f s, %d batches, %d MB of WAL\n", files, nodes, percentile(times, 50)/1000, len(batches), (walBytes()-before)/len(times)/1e6)
 		return percentile(times, 50)
 	}
 	usual := measure(usualFiles, usualNodes)

@@ -20,13 +20,14 @@ func benchJob(ref, pipeline, job int) Job {
 	}}
 }
 
+func usedBytes(b *testing.B, w *world) float64 {
+	return ts.Must(strconv.ParseFloat(w.server.Client.InfoMap(b.Context(), "memory").Item("Memory", "used_memory"), 64))(b)
+}
+
 // filled has two pipelines on each ref, with two jobs in the first and one so far in the second.
 func filled(b *testing.B, refs int) (w *world, bytesPerRef float64) {
 	w = newWorld(b, false, 0)
-	used := func() float64 {
-		return ts.Must(strconv.ParseFloat(w.server.Client.InfoMap(b.Context(), "memory").Item("Memory", "used_memory"), 64))(b)
-	}
-	before := used()
+	before := usedBytes(b, w)
 	var fillers sync.WaitGroup
 	for first := range 16 {
 		fillers.Go(func() {
@@ -38,7 +39,7 @@ func filled(b *testing.B, refs int) (w *world, bytesPerRef float64) {
 		})
 	}
 	fillers.Wait()
-	return w, (used() - before) / float64(refs)
+	return w, (usedBytes(b, w) - before) / float64(refs)
 }
 
 // Every event writes: a job starts or ends on a ref that has a redundant pipeline.
@@ -77,6 +78,17 @@ func BenchmarkEvents(b *testing.B) {
 	b.ReportMetric(micros[2]/micros[1], "x-thousand-refs")
 	b.ReportMetric(micros[3]/micros[2], "search-x-event")
 	b.ReportMetric(bytesPerRef, "B/ref")
+}
+
+// A ref remembers each job's name, so large pipelines make it grow. These hashes are too big for Redis's compact encoding.
+func BenchmarkBusyRefs(b *testing.B) {
+	const refs, pipelines, jobs = 50, 10, 100
+	w := newWorld(b, false, 0)
+	before := usedBytes(b, w)
+	for i := range refs * pipelines * jobs {
+		w.runs(benchJob(i%refs, i/refs/jobs, i/refs%jobs))
+	}
+	b.ReportMetric((usedBytes(b, w)-before)/(refs*pipelines*jobs), "B/job")
 }
 
 // searchInPostgres reads a project's active pipelines. There are 100 projects of 10,000 pipelines, 2% of them active.

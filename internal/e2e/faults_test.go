@@ -88,6 +88,25 @@ func TestAllNodesDieAndOnlySomeAreRetried(t *testing.T) {
 	})
 }
 
+func TestARestoredDumpReplaysAndGoesOn(t *testing.T) {
+	s := newSite(t).suite(30)
+	jobs := reporting(s.job(queueScript)).Parallel(2)
+	first, learned := s.green(jobs...)[0], s.timings("test")
+
+	restored := ts.Plain.Database(t)
+	if out, err := exec.Command("bash", "-o", "pipefail", "-c", `pg_dump -Fc "$0" | pg_restore -d "$1"`, s.db.Direct, restored.Direct).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	s.db = restored
+	if s.configure(); len(learned) != len(s.files) || !reflect.DeepEqual(s.timings("test"), learned) {
+		t.Errorf("the timings were %v, and are %v", learned, s.timings("test"))
+	}
+	if retry := s.green(jobs[0].Retry())[0]; !reflect.DeepEqual(s.batches(retry), s.batches(first)) {
+		t.Error("the retry's batches differ")
+	}
+	s.eachFileOnce(s.green(s.job(queueScript).Parallel(2)...)...)
+}
+
 func TestAFullDisk(t *testing.T) {
 	needRoot(t)
 	s := newSite(t).suite(2000)

@@ -23,6 +23,8 @@ var (
 	published = []size{{"identity-idp", 10}, {"identity-idp", 22}, {"onegov-cloud", 8}, {"early-career-teachers", 6}}
 	// others show whether the policy carries over to other node counts.
 	others = []size{{"identity-idp", 4}, {"identity-idp", 15}, {"onegov-cloud", 3}, {"onegov-cloud", 12}, {"early-career-teachers", 2}, {"early-career-teachers", 12}}
+	// generated show whether it carries over to other suites.
+	generated = []size{{"alike", 8}, {"few", 8}, {"many", 30}, {"skewed", 6}, {"noisy", 10}, {"steady", 5}, {"growing", 10}}
 
 	fleets = []struct {
 		name string
@@ -37,9 +39,16 @@ type revision struct {
 	ours   []policy.File
 }
 
+func timingsOf(t testing.TB, suite string) []map[string]float64 {
+	if s, made := shapes[suite]; made {
+		return s.revisions()
+	}
+	return shared.Suite(t, suite)
+}
+
 // revisions forgets the given fraction of each history.
 func revisions(t testing.TB, suite string, forget float64) (out []revision) {
-	all, rng := shared.Suite(t, suite), rand.New(rand.NewPCG(2, 2))
+	all, rng := timingsOf(t, suite), rand.New(rand.NewPCG(2, 2))
 	for i, actual := range all[1:] {
 		history, sum := map[string]policy.Timing{}, 0.0
 		for _, path := range slices.Sorted(maps.Keys(all[i])) {

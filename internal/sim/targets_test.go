@@ -34,6 +34,16 @@ func TestQueueBeatsStaticSplit(t *testing.T) {
 	}
 }
 
+func TestQueueBeatsPeersOnGeneratedSuites(t *testing.T) {
+	tb := newTable(t, generated, 0)
+	ours := geometricMean(tb.scores(queue))
+	for name, peer := range map[string]contender{"static": static, "600/120/3": proposal, "GitLab's experiment": experiment} {
+		if theirs := geometricMean(tb.scores(peer)); ours >= theirs {
+			t.Errorf("the queue scores %.3f, and %s %.3f", ours, name, theirs)
+		}
+	}
+}
+
 func TestQueueBeatsCountWithLittleHistory(t *testing.T) {
 	for _, forget := range []float64{1, 2.0 / 3} {
 		tb := newTable(t, published, forget)
@@ -57,6 +67,7 @@ func BenchmarkPolicies(b *testing.B) {
 	}{
 		{"published", published, 0, queue, static},
 		{"other node counts", others, 0, queue, static},
+		{"generated suites", generated, 0, queue, static},
 		{"two thirds new", published, 2.0 / 3, coldQueue, byCount},
 		{"no history", published, 1, coldQueue, byCount},
 	} {
