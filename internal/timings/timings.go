@@ -12,6 +12,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -69,6 +70,8 @@ func (r Reader) readFile(path string) (report junit.Report, err error) {
 		report.Files, err = readJSON(text)
 	case bytes.HasPrefix(head, []byte("<")):
 		report, err = junit.Read(text, r)
+	case len(head) == 0 && errors.Is(err, io.EOF):
+		err = errors.New("it is empty")
 	case err == nil || errors.Is(err, io.EOF):
 		err = errors.New("it is neither a JUnit report nor a JSON object of seconds by path, as Knapsack and pytest-split write")
 	}
@@ -83,22 +86,23 @@ func (r Reader) readFile(path string) (report junit.Report, err error) {
 
 // readJSON takes seconds by path, or by path::test.
 func readJSON(r io.Reader) (map[string]junit.Timing, error) {
-	var seconds map[string]*float64
+	var values map[string]json.RawMessage
 	decoder := json.NewDecoder(r)
-	if err := decoder.Decode(&seconds); err != nil {
+	if err := decoder.Decode(&values); err != nil {
 		return nil, fmt.Errorf(`it should be JSON like {"spec/a_spec.rb": 1.5}: %w`, err)
 	}
 	if decoder.More() {
 		return nil, errors.New("more follows its JSON object; give each object as a file of its own")
 	}
 	files := map[string]junit.Timing{}
-	for key, s := range seconds {
-		if s == nil || *s < 0 || *s > junit.MaxSeconds {
-			return nil, fmt.Errorf("%.200q has no seconds, fewer than 0, or over a week's", key)
+	for key, value := range values {
+		seconds, err := strconv.ParseFloat(string(value), 64)
+		if err != nil || seconds < 0 || seconds > junit.MaxSeconds {
+			return nil, fmt.Errorf("%.200q has %.40s; give a number of seconds, without quotes, from 0 to a week's", key, value)
 		}
 		name, _, _ := strings.Cut(key, "::")
 		name = junit.Clean(strings.TrimSpace(name))
-		files[name] = junit.Timing{Seconds: files[name].Seconds + *s}
+		files[name] = junit.Timing{Seconds: files[name].Seconds + seconds}
 	}
 	return files, nil
 }

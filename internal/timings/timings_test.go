@@ -49,8 +49,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestRefusalsNameTheCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"": "neither", "a,1": "neither", "{}": "no timings", `{"a": "1"}`: "should be JSON", `{"a": 1`: "should be JSON", `{"a": -1}`: "fewer than 0",
-		`{"a": null}`: "no seconds", `{"a":1}{"b":2}`: "more follows", `{"": 1}`: "isn't a test file",
+		"\r\n": "is empty", "a,1": "neither", "{}": "no timings", `{"a": "1"}`: `"a" has "1"`, `{"a": 1`: "should be JSON", `{"a": -1}`: `"a" has -1`,
+		`{"a": null}`: `"a" has null`, `{"a":1}{"b":2}`: "more follows", `{"": 1}`: "isn't a test file",
 		`<testsuite name="Cart"><testcase classname="Cart adds"/></testsuite>`: "addFileAttribute",
 	} {
 		if _, err := readText(t, text); err == nil || !strings.Contains(err.Error(), want) {
