@@ -20,16 +20,19 @@ func TestTenNodesShareARealSuiteAndReplayIt(t *testing.T) {
 	jobs := s.job(splitScript).With("PTB_GLOB=spec/**/*_spec.rb").Parallel(10)
 	results := s.green(jobs...)
 	s.eachFileOnce(results...)
-	s.says(results[0].Log, "1123 files in all, 0 new", "about 11 min 32 s")
 
 	var total, slowest float64
+	var logs []string
 	for _, r := range results {
+		logs = append(logs, r.Log)
 		var share float64
 		for _, file := range s.ran(r) {
 			share += seconds[file]
 		}
 		total, slowest = total+share, max(slowest, share)
 	}
+	// Only the first node to start is sure to expect this: later ones go by the pace of those that have ended.
+	s.says(strings.Join(logs, "\n"), "1123 files in all, 0 new", "about 11 min 32 s")
 	if slowest > 1.01*total/10 {
 		t.Errorf("the slowest share is %.1f s, and the mean %.1f s", slowest, total/10)
 	}
