@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -19,8 +20,11 @@ import (
 )
 
 func TestReportOfALiveRunAndARetry(t *testing.T) {
-	s := newSite(t).suiteOf(map[string]float64{"t/<img src=x onerror=alert(1)>\x1b[2J": 90, "t/b": 1, "t/c": 1})
-	s.teach(map[string]float64{s.files[0]: 90, "t/b": 1, "t/c": 1})
+	// Every name has markup, since any file may turn out the slowest.
+	const markup = "t/<img src=x onerror=alert(1)>\x1b[2J"
+	seconds := map[string]float64{markup + "a": 90, markup + "b": 1, markup + "c": 1}
+	s := newSite(t).suiteOf(seconds)
+	s.teach(seconds)
 	jobs := named(s.job(splitScript).With("PTB_TIMINGS_KEY=test"), "<b>rspec").Parallel(3)
 	show := func(flags ...string) string {
 		return s.ptb(append([]string{"report", "--pipeline", fmt.Sprint(jobs[0].Pipeline.ID)}, flags...)...)
@@ -28,7 +32,9 @@ func TestReportOfALiveRunAndARetry(t *testing.T) {
 	s.run(fault(jobs[1], 0, "exit 1"))
 	live := s.start(fault(jobs[0], 0, gate("a")))
 	s.awaitGate("a")
-	s.says(show(), "unfinished", "▶▶", "✗", "hasn't started")
+	if text := show(); !regexp.MustCompile(`unfinished.*\n\nnode .*\n1 +▶.*\n2 +✗.*\n3 +hasn't started`).MatchString(text) {
+		t.Errorf("the live run shows as:\n%s", text)
+	}
 
 	s.openGate("a")
 	<-live
