@@ -24,6 +24,7 @@ func TestTenNodesShareARealSuiteAndReplayIt(t *testing.T) {
 	var total, slowest float64
 	var logs []string
 	for _, r := range results {
+		s.says(r.Log, "1123 files in all, 0 new")
 		logs = append(logs, r.Log)
 		var share float64
 		for _, file := range s.ran(r) {
@@ -32,7 +33,7 @@ func TestTenNodesShareARealSuiteAndReplayIt(t *testing.T) {
 		total, slowest = total+share, max(slowest, share)
 	}
 	// Only the first node to start is sure to expect this: later ones go by the pace of those that have ended.
-	s.says(strings.Join(logs, "\n"), "1123 files in all, 0 new", "about 11 min 32 s")
+	s.says(strings.Join(logs, "\n"), "about 11 min 32 s")
 	if slowest > 1.01*total/10 {
 		t.Errorf("the slowest share is %.1f s, and the mean %.1f s", slowest, total/10)
 	}
