@@ -98,8 +98,9 @@ func TestARestoredDumpReplaysAndGoesOn(t *testing.T) {
 		t.Fatalf("%v: %s", err, out)
 	}
 	s.db = restored
-	if s.configure(); len(learned) != len(s.files) || !reflect.DeepEqual(s.timings("test"), learned) {
-		t.Errorf("the timings were %v, and are %v", learned, s.timings("test"))
+	s.configure()
+	if got := s.timings("test"); len(learned) != len(s.files) || !reflect.DeepEqual(got, learned) {
+		t.Errorf("the timings were %v, and are %v", learned, got)
 	}
 	if retry := s.green(jobs[0].Retry())[0]; !reflect.DeepEqual(s.batches(retry), s.batches(first)) {
 		t.Error("the retry's batches differ")
