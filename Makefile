@@ -20,7 +20,7 @@ dist:
 	VERSION='$(VERSION)' packaging/dist
 
 demo: build
-	$(TOOLS) demo go run ./internal/demo '$(BIN)' examples/shop
+	$(TOOLS) demo go run ./internal/testkit/demo '$(BIN)' examples/shop
 
 tools:
 	$(TOOLS) test

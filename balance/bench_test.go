@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"gitlab.com/ptb-ci/ptb/balance/policy"
-	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 	"gitlab.com/ptb-ci/ptb/schema"
 )
 

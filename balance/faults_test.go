@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 	"gitlab.com/ptb-ci/ptb/schema"
 )
 

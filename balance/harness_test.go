@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"gitlab.com/ptb-ci/ptb/balance/policy"
-	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 func TestMain(m *testing.M) {

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"gitlab.com/ptb-ci/ptb/balance/policy"
-	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 func TestMovingAverage(t *testing.T) {

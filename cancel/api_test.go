@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"gitlab.com/ptb-ci/ptb/internal/testgitlab"
-	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/testgitlab"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 func TestCancelledOnceHoweverManyNotice(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 func benchJob(ref, pipeline, job int) Job {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"gitlab.com/ptb-ci/ptb/internal/testgitlab"
-	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/testgitlab"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 const shop, fork, foreign = 7, 8, 9

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 func TestWhatIsNeverCancelled(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"gitlab.com/ptb-ci/ptb/internal/testgitlab"
-	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/testgitlab"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 // cancelsOn has thirty branches each cancel a pipeline, with the index on the given Redis.

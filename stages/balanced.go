@@ -10,8 +10,8 @@ import (
 
 	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/executor"
-	"gitlab.com/ptb-ci/ptb/internal/jobfiles"
-	"gitlab.com/ptb-ci/ptb/internal/queue"
+	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/job/worker"
 )
 
 func (d *Driver) runScript(ctx context.Context, text, stage string, stdout, stderr *os.File) error {
@@ -95,7 +95,7 @@ func (j *balancedJob) run(ctx context.Context) (code int, err error) {
 		j.log.Warn("the pattern %q of PTB_GLOB matches no file", pattern)
 	}
 	j.source = &source{job: j, listing: listing}
-	server := &queue.Server{Source: j.source, Mode: j.mode, Reports: j.reports, MaxBytes: requestLimit(listing)}
+	server := &worker.Server{Source: j.source, Mode: j.mode, Reports: j.reports, MaxBytes: requestLimit(listing)}
 	stopServer, err := j.serve(ctx, server)
 	if err != nil {
 		return 0, err
@@ -112,7 +112,7 @@ func (j *balancedJob) run(ctx context.Context) (code int, err error) {
 	case j.mode == balance.Queue:
 		code, err = j.runQueue(ctx, stopServer)
 	default:
-		loop := queue.Loop{Source: j.source, Mode: j.mode, Reports: j.reports, Log: j.log, Run: j.runBatch}
+		loop := worker.Loop{Source: j.source, Mode: j.mode, Reports: j.reports, Log: j.log, Run: j.runBatch}
 		code, err = loop.Drain(ctx)
 	}
 	if refusal := server.Refusal(); err == nil && code == 0 && refusal != nil {
@@ -145,7 +145,7 @@ func (j *balancedJob) runQueue(ctx context.Context, stopServer func()) (int, err
 	stopServer()
 	// A `ptb queue` that was killed has left its reports on the shelf.
 	if !j.source.done && len(j.source.batches) > 0 && j.reports.Expected() {
-		queue.MergeReports(ctx, j.reports, j.log)
+		worker.MergeReports(ctx, j.reports, j.log)
 	}
 	if err = cmp.Or(err, j.source.failure); err == nil && code == 0 && !j.source.done {
 		err = errUnfinished

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"gitlab.com/ptb-ci/ptb/executor"
-	"gitlab.com/ptb-ci/ptb/internal/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
 )
 
 // checkout reaches the job's files. Its scripts pass as part of the given stage,

@@ -15,7 +15,7 @@ import (
 
 	"gitlab.com/ptb-ci/ptb/executor"
 	"gitlab.com/ptb-ci/ptb/internal/config"
-	"gitlab.com/ptb-ci/ptb/internal/joblog"
+	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
 )
 
 // environment is where a job's scripts run: this host, or what a wrapped driver provides.

@@ -14,8 +14,8 @@ import (
 
 	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/executor"
-	"gitlab.com/ptb-ci/ptb/internal/queue"
-	"gitlab.com/ptb-ci/ptb/internal/shell"
+	"gitlab.com/ptb-ci/ptb/internal/job/shell"
+	"gitlab.com/ptb-ci/ptb/internal/job/worker"
 )
 
 // shareDir is the one folder that the driver shares with a balanced job. It
@@ -52,7 +52,7 @@ func (s shareDir) remove() error { return os.RemoveAll(s.path) }
 
 // prelude starts the main script, and gives it `ptb queue`.
 func (j *balancedJob) prelude() string {
-	text := fmt.Sprintf("#!/usr/bin/env bash\nexport PATH=%s:\"$PATH\" %s=%s\n", shell.Quote(j.share.path), queue.SocketVariable, shell.Quote(j.share.socket()))
+	text := fmt.Sprintf("#!/usr/bin/env bash\nexport PATH=%s:\"$PATH\" %s=%s\n", shell.Quote(j.share.path), worker.SocketVariable, shell.Quote(j.share.socket()))
 	if _, set := j.job.Variable("PATH"); set { // the script is about to replace it
 		text += fmt.Sprintf("ptb() { %s \"$@\"; }; export -f ptb\n", shell.Quote(j.share.link()))
 	}
@@ -61,7 +61,7 @@ func (j *balancedJob) prelude() string {
 
 // serve answers `ptb queue` in every mode, if only to refuse it. What it
 // returns stops the server and waits for a call in progress.
-func (j *balancedJob) serve(ctx context.Context, server *queue.Server) (stop func(), err error) {
+func (j *balancedJob) serve(ctx context.Context, server *worker.Server) (stop func(), err error) {
 	listener, err := j.listen()
 	if err != nil {
 		return nil, fmt.Errorf("opening the job's socket: %w", err)

@@ -8,9 +8,9 @@ import (
 
 	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/human"
-	"gitlab.com/ptb-ci/ptb/internal/jobfiles"
-	"gitlab.com/ptb-ci/ptb/internal/queue"
-	"gitlab.com/ptb-ci/ptb/internal/shell"
+	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/job/shell"
+	"gitlab.com/ptb-ci/ptb/internal/job/worker"
 )
 
 // source hands out this node's batches: from the database, or under
@@ -20,10 +20,10 @@ type source struct {
 	listing jobfiles.Listing
 	node    *balance.Node // nil once the source has fallen back
 
-	batches []*queue.Batch // handed out
-	codes   []int          // of those that have ended
-	done    bool           // the node has done its part
-	failure error          // why it never will
+	batches []*worker.Batch // handed out
+	codes   []int           // of those that have ended
+	done    bool            // the node has done its part
+	failure error           // why it never will
 }
 
 // join reports whether the script is needed at all.
@@ -63,8 +63,8 @@ func (s *source) fallBack(ctx context.Context, err error) error {
 	return nil
 }
 
-// Next implements queue.Source.
-func (s *source) Next(ctx context.Context, last *balance.Result) (*queue.Batch, error) {
+// Next implements worker.Source.
+func (s *source) Next(ctx context.Context, last *balance.Result) (*worker.Batch, error) {
 	if s.done || s.failure != nil {
 		return nil, s.failure
 	}
@@ -84,7 +84,7 @@ func (s *source) Next(ctx context.Context, last *balance.Result) (*queue.Batch, 
 	return batch, err
 }
 
-func (s *source) claim(ctx context.Context) (*queue.Batch, error) {
+func (s *source) claim(ctx context.Context) (*worker.Batch, error) {
 	if s.node == nil {
 		return s.everythingElse(), nil
 	}
@@ -113,10 +113,10 @@ func (s *source) claim(ctx context.Context) (*queue.Batch, error) {
 	if b.Replay {
 		title += ", replayed from an earlier attempt"
 	}
-	return &queue.Batch{Delivery: jobfiles.Delivery{Files: b.Files}, Title: title}, nil
+	return &worker.Batch{Delivery: jobfiles.Delivery{Files: b.Files}, Title: title}, nil
 }
 
-func (s *source) everythingElse() *queue.Batch {
+func (s *source) everythingElse() *worker.Batch {
 	had := map[string]bool{}
 	for _, batch := range s.batches {
 		for _, file := range batch.Files {
@@ -132,7 +132,7 @@ func (s *source) everythingElse() *queue.Batch {
 	if len(rest) == 0 {
 		return nil
 	}
-	return &queue.Batch{Delivery: jobfiles.Delivery{Files: rest}, Title: "running all " + human.Count(len(rest), "remaining file")}
+	return &worker.Batch{Delivery: jobfiles.Delivery{Files: rest}, Title: "running all " + human.Count(len(rest), "remaining file")}
 }
 
 // maintain does the daily upkeep beside the tests, if it is due. What it

@@ -12,7 +12,7 @@ import (
 	"gitlab.com/ptb-ci/ptb/internal/config"
 	"gitlab.com/ptb-ci/ptb/internal/doctor"
 	"gitlab.com/ptb-ci/ptb/internal/human"
-	"gitlab.com/ptb-ci/ptb/internal/serve"
+	"gitlab.com/ptb-ci/ptb/internal/server"
 )
 
 func withConfig(do func(*cli.Context, *config.Config) error) cli.ActionFunc {
@@ -87,7 +87,7 @@ func serveCommand() *cli.Command {
 			ctx, stop := interruptible(c)
 			defer stop()
 			settings.Serve.Listen = cmp.Or(c.String("listen"), settings.Serve.Listen)
-			return serve.Run(ctx, settings, !c.Bool("no-webhooks"), logrus.StandardLogger())
+			return server.Run(ctx, settings, !c.Bool("no-webhooks"), logrus.StandardLogger())
 		}),
 	}
 }

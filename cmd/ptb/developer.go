@@ -9,9 +9,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"gitlab.com/ptb-ci/ptb/internal/human"
-	"gitlab.com/ptb-ci/ptb/internal/jobfiles"
-	"gitlab.com/ptb-ci/ptb/internal/joblog"
-	"gitlab.com/ptb-ci/ptb/internal/queue"
+	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
+	"gitlab.com/ptb-ci/ptb/internal/job/worker"
 )
 
 // notes is for remarks that aren't a command's output.
@@ -28,7 +28,7 @@ func queueCommand() *cli.Command {
 			if !c.Args().Present() {
 				return errors.New("give the test command, as in: ptb queue -- bundle exec rspec")
 			}
-			code, err := queue.Command{Args: c.Args().Slice(), Accept: c.IntSlice("accept-exit-code"), NoAppend: c.Bool("no-append")}.Run(c.Context)
+			code, err := worker.Command{Args: c.Args().Slice(), Accept: c.IntSlice("accept-exit-code"), NoAppend: c.Bool("no-append")}.Run(c.Context)
 			return exit{code, err}
 		},
 	}

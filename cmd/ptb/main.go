@@ -18,7 +18,7 @@ import (
 
 	"gitlab.com/ptb-ci/ptb/executor"
 	"gitlab.com/ptb-ci/ptb/internal/config"
-	"gitlab.com/ptb-ci/ptb/internal/joblog"
+	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
 )
 
 // version is set by the Makefile.

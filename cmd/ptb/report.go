@@ -11,9 +11,9 @@ import (
 
 	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/human"
-	"gitlab.com/ptb-ci/ptb/internal/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/job/shell"
 	"gitlab.com/ptb-ci/ptb/internal/report"
-	"gitlab.com/ptb-ci/ptb/internal/shell"
 )
 
 func runFlags(more ...cli.Flag) []cli.Flag {

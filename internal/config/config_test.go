@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"gitlab.com/ptb-ci/ptb/internal/shared"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
 )
 
 func load(t *testing.T, text string, mode os.FileMode) (*Config, error) {
@@ -82,7 +82,7 @@ func TestEnvironmentOverridesTheFile(t *testing.T) {
 }
 
 func TestEverySettingIsDocumented(t *testing.T) {
-	page, err := os.ReadFile(filepath.Join(shared.Checkout(), "docs", "settings.md"))
+	page, err := os.ReadFile(filepath.Join(fixtures.Checkout(), "docs", "settings.md"))
 	settings, _ := new(Config).settings()
 	for key := range settings {
 		if name := key[strings.IndexByte(key, '.')+1:]; !strings.Contains(string(page), "`"+name+"`") {

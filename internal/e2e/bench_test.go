@@ -12,10 +12,10 @@ import (
 
 	"gitlab.com/ptb-ci/ptb/balance/policy"
 	"gitlab.com/ptb-ci/ptb/internal/report"
-	"gitlab.com/ptb-ci/ptb/internal/shared"
 	"gitlab.com/ptb-ci/ptb/internal/sim"
-	tr "gitlab.com/ptb-ci/ptb/internal/testrunner"
-	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
+	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 // direct is a site with no proxy before its database.
@@ -101,7 +101,7 @@ func BenchmarkTenTimesTheSize(b *testing.B) {
 func BenchmarkAgainstKnapsack(b *testing.B) {
 	const scale, nodes = 1.0 / 12, 8
 	ts.Need(b, "knapsack")
-	s, revisions := direct(b), shared.Suite(b, "identity-idp")
+	s, revisions := direct(b), fixtures.Suite(b, "identity-idp")
 	scaled := func(revision map[string]float64) map[string]float64 {
 		for path := range revision {
 			revision[path] *= scale

@@ -16,9 +16,9 @@ import (
 	"testing"
 	"time"
 
-	"gitlab.com/ptb-ci/ptb/internal/shared"
-	tr "gitlab.com/ptb-ci/ptb/internal/testrunner"
-	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
+	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 var (
@@ -185,13 +185,13 @@ func TestChaosCatchesBrokenDrivers(t *testing.T) {
 	} {
 		t.Run(promise, func(t *testing.T) {
 			t.Parallel()
-			dir, original := ts.OpenDir(t), filepath.Join(shared.Checkout(), "balance", m.file)
+			dir, original := ts.OpenDir(t), filepath.Join(fixtures.Checkout(), "balance", m.file)
 			if !strings.Contains(read(t, original), m.from) {
 				t.Fatalf("%s no longer has %q", m.file, m.from)
 			}
 			ts.Check(t, os.WriteFile(dir+"/broken.go", []byte(strings.Replace(read(t, original), m.from, m.to, 1)), 0o600))
 			ts.Check(t, os.WriteFile(dir+"/overlay.json", fmt.Appendf(nil, `{"Replace": {%q: %q}}`, original, dir+"/broken.go"), 0o600))
-			build := exec.Command("make", "-C", shared.Checkout(), "build", "BIN="+dir+"/ptb", "BUILDFLAGS=-overlay="+dir+"/overlay.json")
+			build := exec.Command("make", "-C", fixtures.Checkout(), "build", "BIN="+dir+"/ptb", "BUILDFLAGS=-overlay="+dir+"/overlay.json")
 			if out, err := build.CombinedOutput(); err != nil {
 				t.Fatalf("%v: %s", err, out)
 			}

@@ -13,10 +13,10 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"gitlab.com/ptb-ci/ptb/internal/report"
-	"gitlab.com/ptb-ci/ptb/internal/shared"
 	"gitlab.com/ptb-ci/ptb/internal/sim"
-	tr "gitlab.com/ptb-ci/ptb/internal/testrunner"
-	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
+	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 func TestReportOfALiveRunAndARetry(t *testing.T) {
@@ -71,7 +71,7 @@ func TestListAndSimulateNeedNoServer(t *testing.T) {
 
 func TestImportMatchesAgainstACheckout(t *testing.T) {
 	s := newSite(t).suiteOf(map[string]float64{"tests/v1.2/test_legacy.py": 0})
-	s.ptb("timings", "import", "--project", fmt.Sprint(s.repo.Project), "--job", "test", "--checkout", ".", shared.Checkout()+"/internal/junit/testdata/pytest.xml")
+	s.ptb("timings", "import", "--project", fmt.Sprint(s.repo.Project), "--job", "test", "--checkout", ".", fixtures.Checkout()+"/internal/job/junit/testdata/pytest.xml")
 	if got := s.timings("test"); len(got) != 1 || got[s.files[0]] != 0.201 {
 		t.Errorf("got %v", got)
 	}
@@ -123,7 +123,7 @@ func TestRunnerBlocksWork(t *testing.T) {
 	s.Driver = register(t, s.ptb("runner-config"))
 	s.eachFileOnce(s.green(s.job(queueScript).Parallel(2)...)...)
 
-	s.Driver = register(t, strings.ReplaceAll(read(t, shared.Checkout()+"/runner-config.example.toml"), "/usr/local/bin", filepath.Dir(binary)))
+	s.Driver = register(t, strings.ReplaceAll(read(t, fixtures.Checkout()+"/runner-config.example.toml"), "/usr/local/bin", filepath.Dir(binary)))
 	s.Env = []string{"PTB_CONFIG=" + s.config}
 	s.eachFileOnce(s.green(s.job(splitScript).Parallel(2)...)...)
 }
@@ -136,7 +136,7 @@ func TestTheDebianPackageRunsAPipeline(t *testing.T) {
 	unpack := exec.Command("bash", "-ec", `make -s -C "$0" dist VERSION=v9.8.7 OUT="$PWD" TARGETS=linux/$1; dpkg-deb -x ./*.deb root; ls ./*.rpm ./*.tar.gz
 		PATH=$PWD/root/usr/bin:$PATH; . root/usr/share/bash-completion/completions/ptb; set +e
 		COMP_WORDS=(ptb sim) COMP_CWORD=1; _ptb; echo "completes ${COMPREPLY[*]}"
-		COMP_WORDS=(ptb timings import --pro) COMP_CWORD=3; _ptb; echo "completes ${COMPREPLY[*]}"; ptb --version`, shared.Checkout(), runtime.GOARCH)
+		COMP_WORDS=(ptb timings import --pro) COMP_CWORD=3; _ptb; echo "completes ${COMPREPLY[*]}"; ptb --version`, fixtures.Checkout(), runtime.GOARCH)
 	unpack.Dir = s.Dir
 	out, err := unpack.CombinedOutput()
 	if s.says(string(out), "completes simulate\n", "completes --project\n", "ptb version v9.8.7"); err != nil {

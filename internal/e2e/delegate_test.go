@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"gitlab.com/ptb-ci/ptb/internal/shared"
-	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 func delegate(driver, prepareArgs, runArgs string) string {
@@ -20,7 +20,7 @@ func delegate(driver, prepareArgs, runArgs string) string {
 		"run_exec = %[1]q\nrun_args = %[3]s\ncleanup_exec = %[1]q\ncleanup_args = [\"cleanup\"]\n", driver, list("prepare "+prepareArgs), list("run "+runArgs))
 }
 
-var bubblewrap = filepath.Join(shared.Checkout(), "examples/bubblewrap/driver")
+var bubblewrap = filepath.Join(fixtures.Checkout(), "examples/bubblewrap/driver")
 
 // binds lets the sandbox record and upload.
 func (s *site) binds() string {
@@ -129,7 +129,7 @@ func TestPodman(t *testing.T) {
 		podman run --rm ` + options + ` localhost/shop true`); err != nil {
 		t.Skipf("skipped: Podman can't run a container here: %s", out)
 	}
-	s.configure(delegate(filepath.Join(shared.Checkout(), "examples/podman/driver"), "localhost/absent "+options, ""))
+	s.configure(delegate(filepath.Join(fixtures.Checkout(), "examples/podman/driver"), "localhost/absent "+options, ""))
 	s.balancesThrough("localhost/shop", modes...)
 
 	job := s.plain("cat /etc/image")

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	tr "gitlab.com/ptb-ci/ptb/internal/testrunner"
-	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 func TestAPlainJobRunsUntouchedWithNoFileAndNoDatabase(t *testing.T) {

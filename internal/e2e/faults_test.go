@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"testing"
 
-	tr "gitlab.com/ptb-ci/ptb/internal/testrunner"
-	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 func TestAnOutage(t *testing.T) {

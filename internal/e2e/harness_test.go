@@ -13,10 +13,10 @@ import (
 	"testing"
 	"time"
 
-	"gitlab.com/ptb-ci/ptb/internal/shared"
-	"gitlab.com/ptb-ci/ptb/internal/testgitlab"
-	tr "gitlab.com/ptb-ci/ptb/internal/testrunner"
-	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/testgitlab"
+	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 // binary is the installed ptb, with its stage links beside it.
@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	defer func() { _ = os.RemoveAll(prefix) }()
-	if out, err := exec.Command("make", "-C", shared.Checkout(), "install", "PREFIX="+prefix, "VERSION=v9.8.7", "BIN="+prefix+"/built").CombinedOutput(); err != nil {
+	if out, err := exec.Command("make", "-C", fixtures.Checkout(), "install", "PREFIX="+prefix, "VERSION=v9.8.7", "BIN="+prefix+"/built").CombinedOutput(); err != nil {
 		log.Panicf("%v: %s", err, out)
 	}
 	binary = filepath.Join(prefix, "bin", "ptb")

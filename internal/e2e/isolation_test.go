@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 func TestRunAsKeepsSecretsFromTheJob(t *testing.T) {

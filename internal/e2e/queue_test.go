@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	tr "gitlab.com/ptb-ci/ptb/internal/testrunner"
+	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
 )
 
 func TestBatchesFailReplayAndReport(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"gitlab.com/ptb-ci/ptb/internal/shared"
-	tr "gitlab.com/ptb-ci/ptb/internal/testrunner"
-	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
+	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 type recipe struct {
@@ -26,7 +26,7 @@ type recipe struct {
 // recipes reads the jobs of docs/recipes.md, and the files that it shows with their names in a comment.
 func recipes(t *testing.T) (jobs map[string]recipe, files map[string]string) {
 	files = map[string]string{}
-	for _, block := range regexp.MustCompile("(?s)```(yaml|python|php)\n(.*?)```").FindAllStringSubmatch(read(t, shared.Checkout()+"/docs/recipes.md"), -1) {
+	for _, block := range regexp.MustCompile("(?s)```(yaml|python|php)\n(.*?)```").FindAllStringSubmatch(read(t, fixtures.Checkout()+"/docs/recipes.md"), -1) {
 		if firstLine, _, _ := strings.Cut(block[2], "\n"); block[1] == "yaml" {
 			ts.Check(t, yaml.Unmarshal([]byte(block[2]), &jobs))
 		} else {

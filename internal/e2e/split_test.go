@@ -8,13 +8,13 @@ import (
 	"testing"
 	"time"
 
-	"gitlab.com/ptb-ci/ptb/internal/shared"
-	tr "gitlab.com/ptb-ci/ptb/internal/testrunner"
-	ts "gitlab.com/ptb-ci/ptb/internal/testserver"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
+	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 func TestTenNodesShareARealSuiteAndReplayIt(t *testing.T) {
-	seconds := shared.Latest(t, "identity-idp")
+	seconds := fixtures.Latest(t, "identity-idp")
 	s := newSite(t).suiteOf(seconds)
 	s.teach(seconds)
 	jobs := s.job(splitScript).With("PTB_GLOB=spec/**/*_spec.rb").Parallel(10)
@@ -166,7 +166,7 @@ func TestLearning(t *testing.T) {
 
 func TestWallTimeStandsIn(t *testing.T) {
 	s := newSite(t).suite(2)
-	s.write("jest.xml", read(t, "../junit/testdata/jest-default.xml"))
+	s.write("jest.xml", read(t, "../job/junit/testdata/jest-default.xml"))
 	r := s.green(s.job("mkdir out; cp jest.xml out/1.xml; sleep 1").With("PTB_REPORTS=out/*.xml"))[0]
 	s.says(r.Log, "addFileAttribute")
 	got, wall := s.timings("test"), r.Main().Ended.Sub(r.Main().Began).Seconds()

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"gitlab.com/ptb-ci/ptb/balance/policy"
-	"gitlab.com/ptb-ci/ptb/internal/shared"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
 )
 
 type size struct {
@@ -43,7 +43,7 @@ func timingsOf(t testing.TB, suite string) []map[string]float64 {
 	if s, made := shapes[suite]; made {
 		return s.revisions()
 	}
-	return shared.Suite(t, suite)
+	return fixtures.Suite(t, suite)
 }
 
 // revisions forgets the given fraction of each history.

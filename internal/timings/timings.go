@@ -18,8 +18,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"gitlab.com/ptb-ci/ptb/internal/jobfiles"
-	"gitlab.com/ptb-ci/ptb/internal/junit"
+	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/job/junit"
 )
 
 // Reader says how a report's names become paths.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"gitlab.com/ptb-ci/ptb/internal/junit"
-	"gitlab.com/ptb-ci/ptb/internal/shared"
+	"gitlab.com/ptb-ci/ptb/internal/job/junit"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
 )
 
 func readText(t *testing.T, text string) (map[string]junit.Timing, error) {
@@ -22,8 +22,8 @@ func readText(t *testing.T, text string) (map[string]junit.Timing, error) {
 
 func TestPublicFilesSumToTheirSuites(t *testing.T) {
 	for file, suite := range map[string]string{"knapsack_rspec_report.json": "identity-idp", "pytest-split.test_durations": "onegov-cloud"} {
-		got, _, err := Reader{}.Read([]string{shared.Path(t, "reports/public/"+file)})
-		want := shared.Latest(t, suite)
+		got, _, err := Reader{}.Read([]string{fixtures.Path(t, "reports/public/"+file)})
+		want := fixtures.Latest(t, suite)
 		if err != nil || len(got) != len(want) {
 			t.Fatalf("%s: %d files, not %d: %v", file, len(got), len(want), err)
 		}

@@ -1,6 +1,6 @@
-// Package queue runs a node's batches one after another, in the driver or, as
+// Package worker runs a node's batches one after another, in the driver or, as
 // `ptb queue`, inside the job. It also has the HTTP calls between the two.
-package queue
+package worker
 
 import (
 	"cmp"
@@ -13,8 +13,8 @@ import (
 
 	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/human"
-	"gitlab.com/ptb-ci/ptb/internal/jobfiles"
-	"gitlab.com/ptb-ci/ptb/internal/joblog"
+	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
 )
 
 // Batch is a delivery with its line for the log.

@@ -1,5 +1,5 @@
-// Package serve is the optional daemon: webhooks, the sweep of the cancellation index, health and metrics.
-package serve
+// Package server is the optional daemon: webhooks, the sweep of the cancellation index, health and metrics.
+package server
 
 import (
 	"context"

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"gitlab.com/ptb-ci/ptb/internal/shared"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
 )
 
 func load(t testing.TB, path string) string {
@@ -62,7 +62,7 @@ func TestPublicReportsNameTheirFiles(t *testing.T) {
 		"phpunit-nested": "test/CommentsTest.php", "python-unittest": "tests/test_lib.py", "pytest-xunit1": "test/test_spark_keras.py",
 		"surefire-pulsar": "pulsar-broker/src/test/java/org/apache/pulsar/AddMissingPatchVersionTest.java", "jest-monorepo": "e2e/__tests__/asyncAndCallback.test.ts",
 	} {
-		report, err := Read(strings.NewReader(load(t, shared.Path(t, "reports/public/"+name+".xml"))), NewMatcher([]string{file, "other/file.txt"}))
+		report, err := Read(strings.NewReader(load(t, fixtures.Path(t, "reports/public/"+name+".xml"))), NewMatcher([]string{file, "other/file.txt"}))
 		if err != nil || len(report.Files) != 1 || report.Files[file].Seconds <= 0 {
 			t.Errorf("%s: %v, %v", name, report, err)
 		}

@@ -1,4 +1,4 @@
-package queue
+package worker
 
 import (
 	"cmp"
@@ -14,8 +14,8 @@ import (
 	"syscall"
 
 	"gitlab.com/ptb-ci/ptb/balance"
-	"gitlab.com/ptb-ci/ptb/internal/jobfiles"
-	"gitlab.com/ptb-ci/ptb/internal/joblog"
+	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
 )
 
 // Command is `ptb queue`.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"gitlab.com/ptb-ci/ptb/internal/shell"
+	"gitlab.com/ptb-ci/ptb/internal/job/shell"
 )
 
 // When PTB_FILES can't hold the batch, it holds a path that doesn't exist and

@@ -20,7 +20,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"gitlab.com/ptb-ci/ptb/balance/policy"
-	"gitlab.com/ptb-ci/ptb/internal/shell"
+	"gitlab.com/ptb-ci/ptb/internal/job/shell"
 )
 
 // Limits on a group.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"gitlab.com/ptb-ci/ptb/internal/testrunner"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
 	"gitlab.com/ptb-ci/ptb/stages"
 )
 

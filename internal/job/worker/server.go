@@ -1,4 +1,4 @@
-package queue
+package worker
 
 import (
 	"crypto/rand"
@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"gitlab.com/ptb-ci/ptb/balance"
-	"gitlab.com/ptb-ci/ptb/internal/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
 )
 
 // SocketVariable tells `ptb queue` where its driver listens.

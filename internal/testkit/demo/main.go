@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"gitlab.com/ptb-ci/ptb/internal/testrunner"
-	"gitlab.com/ptb-ci/ptb/internal/testserver"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 func main() {

@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"gitlab.com/ptb-ci/ptb/internal/junit"
-	"gitlab.com/ptb-ci/ptb/internal/shell"
+	"gitlab.com/ptb-ci/ptb/internal/job/junit"
+	"gitlab.com/ptb-ci/ptb/internal/job/shell"
 )
 
 // Reports are a job's JUnit files.
