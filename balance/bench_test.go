@@ -1,10 +1,8 @@
 package balance
 
 import (
-	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -74,103 +72,16 @@ func BenchmarkSeed(b *testing.B) {
 	b.ReportMetric(percentile(seeds, 50)/percentile(copies, 50), "x-copy")
 }
 
-// literalSQL is the storage proposal's claim: sum what is pending, taper a budget
-// from it, and take the slowest files that aren't locked until the budget is met.
-// It needs a limit to keep from locking the whole queue; the last claims take some 500 files.
-const literalSQL = `
-	WITH budget AS (
-		SELECT least(greatest(sum(duration) / ($5 * 3), 120), 600) AS seconds FROM test_balancing_assignments
-		WHERE pipeline_id = $1 AND pipeline_created_at = $2 AND job_group_id = $3 AND node_index IS NULL
-	), candidates AS (
-		SELECT ctid, duration, priority FROM test_balancing_assignments
-		WHERE pipeline_id = $1 AND pipeline_created_at = $2 AND job_group_id = $3 AND node_index IS NULL
-		ORDER BY priority DESC LIMIT 500 FOR UPDATE SKIP LOCKED
-	), picked AS (
-		SELECT ctid FROM (SELECT ctid, sum(duration) OVER (ORDER BY priority DESC) - duration AS before FROM candidates) c
-		WHERE before < (TABLE budget)
-	)
-	UPDATE test_balancing_assignments SET node_index = $4
-	WHERE pipeline_created_at = $2 AND ctid = ANY (ARRAY(TABLE picked))
-	RETURNING (SELECT path FROM test_balancing_files WHERE id = file_id)`
-
-type claimer func(n *Node) (files int)
-
-func ourClaim(n *Node) int {
-	// A failure shows as files that nobody claimed.
-	if batch, _ := n.Next(context.Background()); batch != nil {
-		return len(batch.Files)
-	}
-	return 0
-}
-
-func literalClaim(n *Node) int {
-	rows, _ := n.store.held.Query(context.Background(), literalSQL, n.run.pipeline, n.attempt.PipelineCreated, n.run.group, n.attempt.Node, n.run.nodes)
-	paths, _ := pgx.CollectRows(rows, pgx.RowTo[string])
-	return len(paths)
-}
-
-// race drains a fresh run with the given number of nodes at once. Both claims
-// get the proposal's budget, so their batches are alike.
-func (g *group) race(claim claimer, nodes int, conns []*pgx.Conn) (times []time.Duration, wall time.Duration) {
+// claimTimes drains a fresh run with one node of many, over a pool, and times each claim.
+func (g *group) claimTimes() (times []time.Duration) {
 	g.attempt.Pipeline, g.attempt.Policy = lastID.Add(1), ts.Must(policy.Parse("fixed"))(g)
-	var joined []*Node
-	for i := range usualNodes {
-		joined = append(joined, g.join(i+1))
+	n := g.join(1)
+	n.store = ts.Must(OpenPool(g.db.URL, time.Minute))(g)
+	defer n.store.Close()
+	for files := []string{}; files != nil; {
+		times = append(times, timed(func() { files = g.run(n) }))
 	}
-	var mu sync.Mutex
-	var all sync.WaitGroup
-	claimed, began := 0, time.Now()
-	for i, n := range joined[:nodes] {
-		if conns != nil {
-			n.store = &Store{held: conns[i], retryFor: time.Minute}
-		}
-		all.Go(func() {
-			for files := 1; files > 0; {
-				took := timed(func() { files = claim(n) })
-				if mu.Lock(); files > 0 {
-					times, claimed, wall = append(times, took), claimed+files, time.Since(began)
-				}
-				mu.Unlock()
-			}
-		})
-	}
-	if all.Wait(); claimed != usualFiles {
-		g.Fatalf("%d files were claimed", claimed)
-	}
-	return times, wall
-}
-
-func BenchmarkClaims(b *testing.B) {
-	g := durable(b, ts.Plain.Private(b, "fsync=on"))
-	var conns []*pgx.Conn
-	for range usualNodes {
-		conns = append(conns, g.connect())
-	}
-	g.race(ourClaim, usualNodes, conns)
-	g.db.Exec(b, "VACUUM ANALYZE")
-	ours, _ := g.race(ourClaim, 1, conns)
-	theirs, _ := g.race(literalClaim, 1, conns)
-	fmt.Printf("alone, p50: ptb %.1f ms, literal %.1f ms\n", percentile(ours, 50), percentile(theirs, 50))
-	contenders := []struct {
-		name  string
-		claim claimer
-		conns []*pgx.Conn
-		times []time.Duration
-		wall  time.Duration
-	}{{name: "ptb", claim: ourClaim, conns: conns}, {name: "literal", claim: literalClaim, conns: conns}, {name: "connecting", claim: ourClaim}}
-	for range 5 {
-		for i := range contenders {
-			c := &contenders[i]
-			times, wall := g.race(c.claim, usualNodes, c.conns)
-			c.times, c.wall = append(c.times, times...), c.wall+wall
-		}
-	}
-	var rates []float64
-	for _, c := range contenders {
-		rates = append(rates, float64(len(c.times))/c.wall.Seconds())
-		fmt.Printf("%-10s %5.0f claims/s, p50 %.1f ms, p99 %.1f ms, %d claims a run\n", c.name, rates[len(rates)-1], percentile(c.times, 50), percentile(c.times, 99), len(c.times)/5)
-	}
-	b.ReportMetric(rates[0]/rates[1], "x-literal")
+	return times
 }
 
 func BenchmarkClaimWithHistory(b *testing.B) {
@@ -189,8 +100,7 @@ func BenchmarkClaimWithHistory(b *testing.B) {
 	times := map[*group][]time.Duration{}
 	for range 7 {
 		for _, g := range []*group{empty, full} {
-			took, _ := g.race(ourClaim, 1, []*pgx.Conn{g.connect()})
-			times[g] = append(times[g], took...)
+			times[g] = append(times[g], g.claimTimes()...)
 		}
 		empty.db.Exec(b, "TRUNCATE test_balancing_assignments")
 	}

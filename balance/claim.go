@@ -1,6 +1,7 @@
 package balance
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -21,7 +22,7 @@ import (
 const claimSQL = `
 	WITH RECURSIVE me AS MATERIALIZED (
 		SELECT FROM test_balancing_nodes
-		WHERE run_id = $3 AND node_index = $4 AND job_id = $5 AND batches = $6 - 1 FOR UPDATE
+		WHERE run_id = $3 AND node_index = $4 AND job_id = $5 AND batches = $6 - 1 AND NOT has_left FOR UPDATE
 	), picked AS (
 		SELECT head.ctid, priority, duration, $9::float8 - duration AS room
 		FROM (
@@ -50,8 +51,8 @@ const claimSQL = `
 const lanes = 2
 
 // turnSQL makes a run's claims take turns. That is only for speed: claims that
-// overlap each step over, and recheck, all the rows that the others take. A node
-// whose claim has failed once no longer waits, so a stuck claim stalls nobody for long.
+// overlap each step over, and recheck, all the rows that the others take. A claim
+// that has failed once skips its turn on the next try, so a stuck claim stalls nobody for long.
 const turnSQL = "SELECT set_config('lock_timeout', '2s', true), pg_advisory_xact_lock($1)"
 
 // replaySQL reads a batch that is already assigned.
@@ -63,58 +64,59 @@ const replaySQL = `
 		WHERE pipeline_id = $1 AND job_group_id = $2 AND node_index = $4 AND batch = $6 AND EXISTS (TABLE me)
 	)` + recordBatchSQL
 
+// recordBatchSQL changes the node's row only the first time that this attempt gets the batch.
 const recordBatchSQL = `, total AS (
 		SELECT count(*) AS files, sum(duration::float8) AS work FROM taken HAVING count(*) > 0
+	), batch AS (
+		INSERT INTO test_balancing_batches (run_id, node_index, number, job_id, files, work, expected)
+		SELECT $3, $4, $6, $5, files, work, $7::float8 + $8::float8 * work FROM total
+		ON CONFLICT DO NOTHING RETURNING files, work
 	), node AS (
 		UPDATE test_balancing_nodes SET
 			claimed_files = claimed_files + (batches < $6)::int * files,
 			claimed_work = claimed_work + (batches < $6)::int * work,
 			batches = greatest(batches, $6),
 			joined_at = coalesce(joined_at, now()), running_work = work, running_since = now()
-		FROM total WHERE run_id = $3 AND node_index = $4
-	), batch AS (
-		INSERT INTO test_balancing_batches (run_id, node_index, number, job_id, files, work, expected)
-		SELECT $3, $4, $6, $5, files, work, $7::float8 + $8::float8 * work FROM total
-		ON CONFLICT DO NOTHING
+		FROM batch WHERE run_id = $3 AND node_index = $4
 	)
-	SELECT (SELECT path FROM test_balancing_files WHERE id = file_id) AS path, file_id, duration FROM taken ORDER BY path`
+	SELECT (SELECT path FROM test_balancing_files WHERE id = file_id) AS path, duration FROM taken ORDER BY path`
 
-// take claims the node's next batch, or reads it back if it is already claimed. It returns nil if nothing came.
-func (n *Node) take(ctx context.Context, conn *pgx.Conn, claim policy.Claim, claimed bool) (*Batch, error) {
-	b := &Batch{Number: n.number() + 1, startup: claim.Startup}
-	sql, args := replaySQL, []any{n.run.pipeline, n.run.group, n.run.id, n.attempt.Node, n.attempt.Job, b.Number, claim.Startup, claim.Pace}
-	if !claimed && n.attempt.Mode != Split {
+// useIndexes keeps the planner from scanning and sorting a run for each file, as it would because a run is younger than the table's statistics.
+const useIndexes = "set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true)"
+
+// take claims the node's next batch, or reads it back if it is on record. It returns nil if nothing came.
+func (c *call) take(ctx context.Context, conn *pgx.Conn, claim policy.Claim, onRecord bool) (*Batch, error) {
+	b := &Batch{Number: c.After + 1, Replay: c.After < c.Replays}
+	sql, args := replaySQL, []any{c.run.pipeline, c.run.group, c.run.id, c.Node, c.Job, b.Number, claim.Startup, claim.Pace}
+	if !onRecord && c.run.mode != Split {
 		sql, args = claimSQL, append(args, claim.Budget, claim.Longest, claim.Overshoot)
 	}
-	// A run is younger than the table's statistics, so the planner must be kept from scanning and sorting it for each file.
 	var statements pgx.Batch
-	statements.Queue("SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true)")
-	if !claimed && !n.impatient {
-		statements.Queue(turnSQL, n.run.id*lanes+int64(n.attempt.Node)%lanes)
+	statements.Queue("SELECT " + useIndexes)
+	if !onRecord && !c.skipsTurn {
+		statements.Queue(turnSQL, c.run.id*lanes+int64(c.Node)%lanes)
 	}
-	statements.Queue(strings.ReplaceAll(sql, "{partition}", n.run.partition), args...).Query(func(rows pgx.Rows) error {
+	var work float64
+	statements.Queue(strings.ReplaceAll(sql, "{partition}", c.run.partition), args...).Query(func(rows pgx.Rows) error {
 		var path string
-		var id int64
 		var guess float64
-		_, err := pgx.ForEachRow(rows, []any{&path, &id, &guess}, func() error {
-			b.Files, b.ids, b.guesses, b.work = append(b.Files, path), append(b.ids, id), append(b.guesses, guess), b.work+guess
+		_, err := pgx.ForEachRow(rows, []any{&path, &guess}, func() error {
+			b.Files = append(b.Files, path)
+			work += guess
 			return nil
 		})
 		return err
 	})
-	if err := conn.SendBatch(ctx, &statements).Close(); err != nil {
-		n.impatient = true
+	switch err := conn.SendBatch(ctx, &statements).Close(); {
+	case err != nil:
+		c.skipsTurn = true
 		return nil, err
+	case len(b.Files) > 0:
+		b.Expected = c.expected(claim, work)
+		return b, nil
+	case onRecord:
+		// Reading the run again tells whether a newer attempt has just taken over.
+		return nil, cmp.Or(c.read(ctx, conn), ErrLostClaims)
 	}
-	if len(b.Files) == 0 {
-		if !claimed {
-			return nil, nil
-		}
-		if _, err := n.state(ctx, conn); err != nil {
-			return nil, err
-		}
-		return nil, ErrLostClaims
-	}
-	b.Expected, b.Replay = claim.Startup+claim.Pace*b.work, b.Number <= n.replays
-	return b, nil
+	return nil, nil
 }

@@ -56,8 +56,10 @@ func TestClaimSQLTakesWhatThePolicyTakes(t *testing.T) {
 			var want []policy.File
 			want, queue = claim.Take(queue)
 			var got []string
-			if b := ts.Must(n.take(t.Context(), conn, claim, false))(t); b != nil {
-				n.batch, got = b, b.Files
+			c := &call{Step: n.step}
+			ts.Check(t, c.read(t.Context(), conn))
+			if b := ts.Must(c.take(t.Context(), conn, claim, false))(t); b != nil {
+				n.step.After, got = b.Number, b.Files
 			}
 			if !slices.Equal(got, slices.Sorted(slices.Values(policy.Paths(want)))) {
 				t.Fatalf("round %d, %+v: SQL took %v, the policy %v", round, claim, got, want)

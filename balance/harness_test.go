@@ -109,3 +109,10 @@ func (g *group) expectEachFileOnce(batches ...[]string) {
 func (g *group) timings() map[string]float64 {
 	return ts.Must(g.store.Export(g.Context(), g.attempt.Project, "rspec"))(g)
 }
+
+// runOf reads the row of a node's run.
+func (g *group) runOf(n *Node) runRow {
+	c := &call{Step: n.step}
+	ts.Check(g, g.store.once(g.Context(), c.read))
+	return c.run
+}

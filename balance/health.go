@@ -44,7 +44,7 @@ type Activity struct {
 
 // Activity reads the figures.
 func (s *Store) Activity(ctx context.Context) (a Activity, err error) {
-	err = s.migrated(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	err = s.once(ctx, ifTablesExist(func(ctx context.Context, conn *pgx.Conn) error {
 		rows, _ := conn.Query(ctx, `
 			WITH runs AS (
 				SELECT id, nodes > n.gone AS unfinished, files - n.claimed AS pending
@@ -66,6 +66,6 @@ func (s *Store) Activity(ctx context.Context) (a Activity, err error) {
 			) b`)
 		a, err = pgx.CollectOneRow(rows, pgx.RowToStructByPos[Activity])
 		return err
-	})
+	}))
 	return a, err
 }

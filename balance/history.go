@@ -7,8 +7,11 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// Run is the record of one group in one pipeline. It may still be going on.
-type Run struct {
+// Run is the earlier name of RunRecord.
+type Run = RunRecord
+
+// RunRecord is the record of one group in one pipeline. The run may still be going on.
+type RunRecord struct {
 	Project     int64
 	Group       string
 	Mode        Mode
@@ -48,14 +51,23 @@ type TrendPoint struct {
 }
 
 // History reads a pipeline's runs, by group.
-func (s *Store) History(ctx context.Context, pipeline int64) (runs []Run, err error) {
-	err = s.migrated(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+func (s *Store) History(ctx context.Context, pipeline int64) ([]RunRecord, error) {
+	return s.history(ctx, nil, pipeline)
+}
+
+// ProjectHistory is History for a caller who may see only one project.
+func (s *Store) ProjectHistory(ctx context.Context, project, pipeline int64) ([]RunRecord, error) {
+	return s.history(ctx, &project, pipeline)
+}
+
+func (s *Store) history(ctx context.Context, project *int64, pipeline int64) (runs []RunRecord, err error) {
+	err = s.once(ctx, ifTablesExist(func(ctx context.Context, conn *pgx.Conn) error {
 		// One snapshot, so that a live run's parts agree.
 		return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(pgx.Tx) error {
 			rows, _ := conn.Query(ctx, `
 				SELECT `+runColumns+` FROM test_balancing_runs r JOIN test_balancing_job_groups g ON g.id = job_group_id
-				WHERE pipeline_id = $1 ORDER BY g.project_id, g.name`, pipeline)
-			found, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (run, error) { return scanRun(row) })
+				WHERE pipeline_id = $1 AND g.project_id = coalesce($2, g.project_id) ORDER BY g.project_id, g.name`, pipeline, project)
+			found, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (runRow, error) { return scanRun(row) })
 			for _, r := range found {
 				history, err := r.history(ctx, conn)
 				if err != nil {
@@ -65,7 +77,7 @@ func (s *Store) History(ctx context.Context, pipeline int64) (runs []Run, err er
 			}
 			return err
 		})
-	})
+	}))
 	return runs, err
 }
 
@@ -74,12 +86,12 @@ func collect[T any](ctx context.Context, conn *pgx.Conn, sql string, ids ...any)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[T])
 }
 
-func (r run) history(ctx context.Context, conn *pgx.Conn) (Run, error) {
+func (r runRow) history(ctx context.Context, conn *pgx.Conn) (RunRecord, error) {
 	s, err := r.state(ctx, conn)
 	if err != nil {
-		return Run{}, err
+		return RunRecord{}, err
 	}
-	h := Run{Mode: r.mode, NewFiles: r.newFiles, Startup: s.Experience().Startup}
+	h := RunRecord{Mode: r.mode, NewFiles: r.newFiles, Startup: s.Experience().Startup}
 	for _, n := range s.Nodes {
 		h.Left = append(h.Left, n.Left)
 	}
@@ -106,7 +118,7 @@ func (r run) history(ctx context.Context, conn *pgx.Conn) (Run, error) {
 }
 
 // BatchesOf lists the files of a node's batches, in the order in which they ran.
-func (r Run) BatchesOf(node int) [][]string {
+func (r RunRecord) BatchesOf(node int) [][]string {
 	batches := [][]string{}
 	for _, a := range r.Assignments {
 		if a.Node != node {

@@ -3,7 +3,6 @@ package balance
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,134 +15,136 @@ import (
 	"gitlab.com/ptb-ci/ptb/schema"
 )
 
-// Mode says who loops over a node's batches.
-type Mode string
-
-// The modes.
+// A run that uses something new asks for the protocol that brought it, and so
+// refuses older binaries. All other runs stay open to them.
 const (
-	Split Mode = "split" // nobody: the one batch is the node's whole share
-	Queue Mode = "queue" // ptb queue, inside the script
-	Rerun Mode = "rerun" // the driver, around the script
+	firstProtocol    = 1
+	ownPlaceProtocol = 2 // only then does a join check the job's name
+	protocol         = ownPlaceProtocol
 )
 
-// Errors that callers tell apart.
-var (
-	ErrMismatch   = errors.New("the nodes of this job disagree")
-	ErrExpired    = errors.New("this pipeline is older than the 30 days for which ptb keeps who ran what, so it can't be replayed; run a new pipeline")
-	ErrShutOut    = errors.New("a newer attempt of this node has taken over its files")
-	ErrLostClaims = errors.New("the database has lost claims that this run made, as after a failover to a replica that was behind; run a new pipeline")
-	ErrOutOfTime  = errors.New("files are still pending, no other node is left to run them, and they would pass this job's timeout; raise parallel: or the timeout, and run a new pipeline")
-)
-
-// Attempt is one job: one try of one node of a run.
-type Attempt struct {
-	Project         int64
-	Pipeline        int64
-	PipelineCreated time.Time
-	Group           string
-	TimingsKey      string
-	Job             int64
-	Node, Nodes     int // Node counts from 1
-	Mode            Mode
-	Policy          policy.Policy
-	Files           []policy.File // in bytewise order, each once
-	Deadline        time.Time     // when its tests must have ended; zero for never
+// Admission is what an attempt learns when it joins.
+type Admission struct {
+	NewFiles       int // of the run, that had no history
+	Replays        int // batches that the node's earlier attempts claimed
+	MaintenanceDue bool
 }
 
-// run is a row of test_balancing_runs.
-type run struct {
-	id, group, pipeline int64
-	partition           string
-	mode                Mode
-	nodes, files        int
-	digest              []byte
-	newFiles            int
-	work, knownWork     float64
-	prior               policy.Experience
-}
-
-const runColumns = "r.id, r.job_group_id, r.pipeline_id, r.pipeline_created_at, r.mode, r.nodes, r.files, r.list_digest, r.new_files, r.work, r.known_work, r.prior_startup, r.prior_spread"
-
-func scanRun(row pgx.Row) (r run, err error) {
-	var created time.Time
-	err = row.Scan(&r.id, &r.group, &r.pipeline, &created, &r.mode, &r.nodes, &r.files, &r.digest,
-		&r.newFiles, &r.work, &r.knownWork, &r.prior.Startup, &r.prior.Spread)
-	r.partition = schema.Partition(created)
-	return r, err
-}
-
-// Join seeds the attempt's run if no node has yet, checks that this node agrees
-// with the others, and shuts out the node's older attempts.
-func (s *Store) Join(ctx context.Context, a Attempt) (*Node, error) {
-	n := &Node{store: s, attempt: a}
-	if err := s.retry(ctx, s.retryFor, len(a.Files), n.join); err != nil {
-		return nil, err
+// Enter seeds the entry's run if no node has yet, checks that this node agrees
+// with the others, and shuts out the node's older attempts. It can be repeated.
+func (s *Store) Enter(ctx context.Context, e Entry) (admission Admission, err error) {
+	if err := e.validate(); err != nil {
+		return admission, err
 	}
-	return n, nil
+	err = s.retry(ctx, len(e.Files), func(ctx context.Context, conn *pgx.Conn) (err error) {
+		admission, err = e.join(ctx, conn)
+		return err
+	})
+	return admission, err
 }
 
-func (n *Node) join(ctx context.Context, conn *pgx.Conn) error {
-	a := n.attempt
+func (e Entry) join(ctx context.Context, conn *pgx.Conn) (a Admission, err error) {
 	if _, err := schema.Migrate(ctx, conn); err != nil {
-		return err
+		return a, err
 	}
 	var now time.Time // the server's, since this host's clock may be wrong
-	if err := conn.QueryRow(ctx, "SELECT now(), due_at <= now() FROM test_balancing_maintenance").Scan(&now, &n.maintenanceDue); err != nil {
-		return err
+	if err := conn.QueryRow(ctx, "SELECT now(), due_at <= now() FROM test_balancing_maintenance").Scan(&now, &a.MaintenanceDue); err != nil {
+		return a, err
 	}
-	if now.Sub(a.PipelineCreated) > schema.Retention {
-		return ErrExpired
+	if now.Sub(e.PipelineCreated) > schema.Retention {
+		return a, ErrExpired
 	}
-	group, err := internGroup(ctx, conn, a.Project, a.Group)
+	group, err := internGroup(ctx, conn, e.Project, e.Group)
 	if err != nil {
-		return err
+		return a, err
 	}
-	if n.timings, err = internGroup(ctx, conn, a.Project, a.TimingsKey); err != nil {
-		return err
-	}
-	find := func() (run, error) {
-		return scanRun(conn.QueryRow(ctx, "SELECT "+runColumns+" FROM test_balancing_runs r WHERE pipeline_id = $1 AND job_group_id = $2", a.Pipeline, group))
-	}
-	if n.run, err = find(); errors.Is(err, pgx.ErrNoRows) {
-		if err := seed(ctx, conn, a, group, n.timings); err != nil {
-			return fmt.Errorf("seeding the run: %w", err)
-		}
-		n.run, err = find()
-	}
+	timings, err := internGroup(ctx, conn, e.Project, e.TimingsKey)
 	if err != nil {
-		return err
+		return a, err
 	}
-	if err := n.run.agrees(ctx, conn, a); err != nil {
-		return err
-	}
-	err = conn.QueryRow(ctx, `
-		INSERT INTO test_balancing_nodes AS n (run_id, node_index, job_id) VALUES ($1, $2, $3)
-		ON CONFLICT (run_id, node_index) DO UPDATE
-			SET job_id = $3, has_left = false, joined_at = NULL, running_work = 0, running_since = NULL, record = NULL
-			WHERE n.job_id <= $3
-		RETURNING batches`, n.run.id, a.Node, a.Job).Scan(&n.replays)
+	run, err := e.findRun(ctx, conn, group)
 	if errors.Is(err, pgx.ErrNoRows) {
-		return ErrShutOut
+		if e.Digest != nil {
+			return a, ErrNeedFiles
+		}
+		if err := seed(ctx, conn, e, group, timings); err != nil {
+			return a, fmt.Errorf("seeding the run: %w", err)
+		}
+		run, err = e.findRun(ctx, conn, group)
 	}
-	return err
+	if err != nil {
+		return a, err
+	}
+	if err := e.agreesWith(ctx, conn, run); err != nil {
+		return a, err
+	}
+	a.NewFiles = run.newFiles
+	a.Replays, err = e.takeNode(ctx, conn, run.id, timings)
+	return a, err
 }
 
-func digest(files []policy.File) []byte {
-	hash, line := sha256.New(), []byte{}
-	for _, f := range files {
-		line = append(append(line[:0], f.Path...), '\n')
-		hash.Write(line)
+func (e Entry) findRun(ctx context.Context, conn *pgx.Conn, group int64) (runRow, error) {
+	var oldestProtocol int
+	run, err := scanRun(conn.QueryRow(ctx, `
+		SELECT `+runColumns+`, oldest_protocol FROM test_balancing_runs r
+		WHERE pipeline_id = $1 AND job_group_id = $2`, e.Pipeline, group), &oldestProtocol)
+	if oldestProtocol > protocol {
+		return run, ErrTooOld
 	}
-	return hash.Sum(nil)
+	return run, err
 }
 
-func (r run) agrees(ctx context.Context, conn *pgx.Conn, a Attempt) error {
+func (e Entry) oldestProtocol() int {
+	if e.OwnPlace {
+		return ownPlaceProtocol
+	}
+	return firstProtocol
+}
+
+// takeNode makes this attempt the node's newest, and returns how many batches the node has claimed.
+// A worker's repeated call changes nothing, even if it arrives after the node has left.
+func (e Entry) takeNode(ctx context.Context, conn *pgx.Conn, run, timings int64) (batches int, err error) {
+	err = conn.QueryRow(ctx, `
+		INSERT INTO test_balancing_nodes AS n (run_id, node_index, job_id, job_name, worker, timings_id, protocol)
+		VALUES ($1, $2, $3, nullif($4, ''), nullif($5, ''), $6, $7)
+		ON CONFLICT (run_id, node_index) DO UPDATE
+			SET job_id = $3, job_name = coalesce(excluded.job_name, n.job_name), worker = excluded.worker, timings_id = $6,
+				has_left = false, joined_at = NULL, running_work = 0, running_since = NULL, record = NULL
+			WHERE (n.job_id < $3 OR n.job_id = $3 AND excluded.worker IS NULL) AND coalesce(n.job_name = excluded.job_name, true)
+		RETURNING batches`, run, e.Node, e.Job, e.JobName, e.Worker, timings, protocol).Scan(&batches)
+	if !errors.Is(err, pgx.ErrNoRows) {
+		return batches, err
+	}
+	var job int64
+	var name, worker string
+	err = conn.QueryRow(ctx, `
+		SELECT job_id, coalesce(job_name, ''), coalesce(worker, ''), batches FROM test_balancing_nodes
+		WHERE run_id = $1 AND node_index = $2`, run, e.Node).Scan(&job, &name, &worker, &batches)
 	switch {
-	case r.nodes != a.Nodes:
-		return fmt.Errorf("%w on the node count: this one says %d, the first said %d; give each job a name of its own", ErrMismatch, a.Nodes, r.nodes)
-	case r.mode != a.Mode:
-		return fmt.Errorf("%w on the mode: this one is in %s mode, the first was in %s mode; give all the same PTB_MODE", ErrMismatch, a.Mode, r.mode)
-	case bytes.Equal(r.digest, digest(a.Files)):
+	case err != nil:
+		return 0, err
+	case name != "" && e.JobName != "" && name != e.JobName:
+		return 0, fmt.Errorf("%w: the job %q is already node %d of %q, and this job is %q; give each job its own --node, or its own --group",
+			ErrTaken, name, e.Node, e.Group, e.JobName)
+	case job != e.Job:
+		return 0, ErrShutOut
+	case worker != e.Worker:
+		return 0, fmt.Errorf("%w: this job asked for the files of %q a second time, and they are handed out once; give each call of ptb its own --group", ErrTaken, e.Group)
+	}
+	return batches, nil
+}
+
+func (e Entry) agreesWith(ctx context.Context, conn *pgx.Conn, r runRow) error {
+	switch {
+	case r.nodes != e.Nodes:
+		return fmt.Errorf("%w on the node count: this one says %d, the first said %d; give each job a name of its own", ErrMismatch, e.Nodes, r.nodes)
+	case r.mode != e.Mode:
+		return fmt.Errorf("%w on the mode: this one is in %s mode, the first was in %s mode; give all the same PTB_MODE", ErrMismatch, e.Mode, r.mode)
+	case bytes.Equal(r.digest, e.Digest):
+		return nil
+	case e.Digest != nil:
+		return ErrNeedFiles // to name the difference
+	case bytes.Equal(r.digest, Digest(e.Files)):
 		return nil
 	}
 	rows, _ := conn.Query(ctx, `
@@ -153,15 +154,11 @@ func (r run) agrees(ctx context.Context, conn *pgx.Conn, a Attempt) error {
 	if err != nil {
 		return err
 	}
-	ours := policy.Paths(a.Files)
+	ours := policy.Paths(e.Files)
 	return fmt.Errorf("%w on the files: this one lists %d, the first listed %d. Only here: %s. Only there: %s. "+
 		"Every node must list the same files: use the same PTB_ variables, and have git ignore generated files",
 		ErrMismatch, len(ours), len(theirs), missingFrom(theirs, ours), missingFrom(ours, theirs))
 }
-
-// wholeRun selects a run's assignments by pipeline ($1) and group ($2). It is
-// spelled so that the two partial indexes can serve it.
-const wholeRun = "(pipeline_id = $1 AND job_group_id = $2 AND node_index IS NULL OR pipeline_id = $1 AND job_group_id = $2 AND node_index IS NOT NULL)"
 
 // missingFrom names the first few of others that the sorted list lacks.
 func missingFrom(list, others []string) string {

@@ -60,7 +60,7 @@ func TestTheNextRunKnowsTheStartupCost(t *testing.T) {
 	g := newGroup(t, ts.Plain.Database(t), Queue, 2, 50)
 	g.drainAll()
 	g.attempt.Pipeline++
-	if got := g.join(1).run.prior.Startup; math.Abs(got-1) > 1e-6 {
+	if got := g.runOf(g.join(1)).prior.Startup; math.Abs(got-1) > 1e-6 {
 		t.Errorf("the start-up cost is %g, not 1", got)
 	}
 }
@@ -72,6 +72,9 @@ func TestAFailureToLearnIsAWarning(t *testing.T) {
 	g.db.Exec(t, "DROP TABLE test_balancing_timings")
 	if g.expectEachFileOnce(g.drain(n)...); n.Warning() == nil {
 		t.Error("no warning")
+	}
+	if lost := g.db.Count(t, "SELECT count(*) FROM test_balancing_batches WHERE took IS NULL"); lost > 0 {
+		t.Errorf("the results of %d batches were lost with their timings", lost)
 	}
 }
 

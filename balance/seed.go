@@ -1,22 +1,19 @@
 package balance
 
 import (
-	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
-	"math"
 	"slices"
-	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"gitlab.com/ptb-ci/ptb/balance/policy"
 	"gitlab.com/ptb-ci/ptb/schema"
 )
 
 // seed creates the run. Nodes that arrive meanwhile wait on its unique row, and then find it there.
-func seed(ctx context.Context, conn *pgx.Conn, a Attempt, group, timings int64) error {
+func seed(ctx context.Context, conn *pgx.Conn, a Entry, group, timings int64) error {
 	if _, err := schema.EnsurePartition(ctx, conn, a.PipelineCreated); err != nil {
 		return err
 	}
@@ -27,9 +24,9 @@ func seed(ctx context.Context, conn *pgx.Conn, a Attempt, group, timings int64) 
 	return inTransaction(ctx, conn, func(tx pgx.Tx) error {
 		var id int64
 		err := tx.QueryRow(ctx, `
-			INSERT INTO test_balancing_runs (pipeline_id, job_group_id, pipeline_created_at, mode, nodes, files, list_digest, prior_startup, prior_spread)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING RETURNING id`,
-			a.Pipeline, group, a.PipelineCreated, string(a.Mode), a.Nodes, len(a.Files), digest(a.Files), prior.Startup, prior.Spread).Scan(&id)
+			INSERT INTO test_balancing_runs (pipeline_id, job_group_id, pipeline_created_at, mode, nodes, files, list_digest, prior_startup, prior_spread, oldest_protocol)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING RETURNING id`,
+			a.Pipeline, group, a.PipelineCreated, string(a.Mode), a.Nodes, len(a.Files), Digest(a.Files), prior.Startup, prior.Spread, a.oldestProtocol()).Scan(&id)
 		if errors.Is(err, pgx.ErrNoRows) {
 			return nil
 		}
@@ -41,9 +38,7 @@ func seed(ctx context.Context, conn *pgx.Conn, a Attempt, group, timings int64) 
 		if err != nil {
 			return err
 		}
-		if _, err := conn.PgConn().CopyFrom(ctx, assignments(a, group, files, ids), `
-			COPY `+schema.Partition(a.PipelineCreated)+`
-			(pipeline_id, pipeline_created_at, job_group_id, file_id, duration, priority, node_index, batch) FROM STDIN BINARY`); err != nil {
+		if err := insertAssignments(ctx, tx, a.Attempt, group, files, ids); err != nil {
 			return err
 		}
 		work := policy.Work(files)
@@ -66,6 +61,9 @@ func experience(ctx context.Context, conn *pgx.Conn, group int64, mode Mode) (po
 		return policy.Experience{}, err
 	}
 	state, err := last.state(ctx, conn)
+	if errors.Is(err, ErrLostClaims) { // a damaged run must not fail the later ones
+		return policy.Experience{}, nil
+	}
 	return state.Experience(), err
 }
 
@@ -92,7 +90,7 @@ func guess(ctx context.Context, tx pgx.Tx, timings int64, files []policy.File) (
 			moved = append(moved, sample{file: ids[f.Path], seconds: f.Seconds, blob: f.Blob, onlyIfNew: true})
 		}
 	}
-	return ids, learn(ctx, tx, timings, moved)
+	return ids, learnIn(ctx, tx, timings, moved)
 }
 
 // readHistory also returns the ids of those paths that needn't be touched.
@@ -113,36 +111,32 @@ func readHistory(ctx context.Context, tx pgx.Tx, timings int64, about int) (map[
 	return history, ids, err
 }
 
-// assignments encodes the run's rows for a binary COPY, in the order of the
-// index that they enter. In split mode they are born claimed.
-//
-// pgx's own CopyFrom boxes and looks up the type of every value, which here
-// costs half as much again as the server's work.
-func assignments(a Attempt, group int64, files []policy.File, ids map[string]int64) *bytes.Reader {
-	const header, rowBytes, null = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00", 82, math.MaxUint32
-	be, out := binary.BigEndian, append(make([]byte, 0, len(header)+len(files)*rowBytes+2), header...)
-	wide := func(v int64) { out = be.AppendUint64(be.AppendUint32(out, 8), uint64(v)) }
-	narrow := func(v uint32) { out = be.AppendUint32(be.AppendUint32(out, 4), v) }
-	created := a.PipelineCreated.Sub(time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)).Microseconds()
-
-	var plan []int
+// insertAssignments writes the run's rows in the order of the index that they
+// enter. In split mode each has its node and batch from the start.
+func insertAssignments(ctx context.Context, tx pgx.Tx, a Attempt, group int64, files []policy.File, ids map[string]int64) error {
+	// The one row is reused, and points to its values, so that none is allocated for each file.
+	var (
+		file               pgtype.Int8
+		duration, priority pgtype.Float4
+		node               pgtype.Int4
+		plan               []int
+	)
+	columns := []string{"pipeline_id", "pipeline_created_at", "job_group_id", "file_id", "duration", "priority"}
+	row := []any{a.Pipeline, pgtype.Timestamptz{Time: a.PipelineCreated, Valid: true}, group, &file, &duration, &priority}
 	if a.Mode == Split {
 		plan = policy.Split(files, a.Nodes)
+		columns, row = append(columns, "node_index", "batch"), append(row, &node, int32(1))
 	}
-	for _, i := range a.Policy.Order(files, a.Nodes) {
-		out = be.AppendUint16(out, 8)
-		wide(a.Pipeline)
-		wide(created)
-		wide(group)
-		wide(ids[files[i].Path])
-		narrow(math.Float32bits(float32(files[i].Seconds)))
-		narrow(math.Float32bits(files[i].Priority))
-		if plan == nil {
-			out = be.AppendUint32(be.AppendUint32(out, null), null)
-		} else {
-			narrow(uint32(plan[i] + 1))
-			narrow(1)
+	order := a.Policy.Order(files, a.Nodes)
+	_, err := tx.CopyFrom(ctx, pgx.Identifier{schema.Partition(a.PipelineCreated)}, columns, pgx.CopyFromSlice(len(order), func(i int) ([]any, error) {
+		f := files[order[i]]
+		file = pgtype.Int8{Int64: ids[f.Path], Valid: true}
+		duration = pgtype.Float4{Float32: float32(f.Seconds), Valid: true}
+		priority = pgtype.Float4{Float32: f.Priority, Valid: true}
+		if plan != nil {
+			node = pgtype.Int4{Int32: int32(plan[order[i]] + 1), Valid: true}
 		}
-	}
-	return bytes.NewReader(be.AppendUint16(out, math.MaxUint16))
+		return row, nil
+	}))
+	return err
 }

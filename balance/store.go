@@ -14,66 +14,110 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"gitlab.com/ptb-ci/ptb/schema"
 )
 
-// ErrUnavailable wraps a failure that retrying didn't cure.
-var ErrUnavailable = errors.New("the database is unavailable")
-
 var errDisconnected = errors.New("the connection was lost")
 
-// Store is ptb's database. It holds a connection only during a call, since a
-// host may have hundreds of jobs whose tests are running.
+// Store is ptb's database. No call depends on what an earlier one left in memory.
 type Store struct {
 	config   *pgx.ConnConfig
 	retryFor time.Duration
-	held     *pgx.Conn // benchmarks keep one connection open
+	pool     *pgxpool.Pool // nil if each call makes a connection of its own
 }
 
-// Open prepares a store whose calls retry transient failures for the given time. It doesn't connect.
-func Open(url string, retryFor time.Duration) (*Store, error) {
-	config, err := pgx.ParseConfig(url)
+// poolSize is enough to keep a server of several cores busy. The URL's pool_max_conns changes it.
+const poolSize = 10
+
+func parseURL(url string) (*pgxpool.Config, error) {
+	pooled, err := pgxpool.ParseConfig(url)
 	if err != nil {
 		// pgx's message may quote the password.
 		return nil, errors.New("database_url isn't valid; it should look like postgres://user:password@host/database, with special characters percent-encoded")
 	}
+	if !strings.Contains(url, "pool_max_conns") {
+		pooled.MaxConns = poolSize
+	}
+	config := pooled.ConnConfig
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 10*time.Second)
 	// Unnamed statements work through PgBouncer in transaction mode.
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "ptb")
 	config.RuntimeParams["client_encoding"] = "UTF8"
-	return &Store{config: config, retryFor: retryFor}, nil
+	return pooled, nil
+}
+
+// CheckURL finds mistakes in a database's URL without connecting.
+func CheckURL(url string) error {
+	_, err := parseURL(url)
+	return err
+}
+
+// Open prepares a store whose calls retry transient failures for the given time.
+// It holds a connection only during a call, since a host may have hundreds of jobs whose tests are running.
+func Open(url string, retryFor time.Duration) (*Store, error) {
+	config, err := parseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	return &Store{config: config.ConnConfig, retryFor: retryFor}, nil
+}
+
+// OpenPool prepares a store for a server, whose calls share a few lasting connections. It doesn't connect.
+func OpenPool(url string, retryFor time.Duration) (*Store, error) {
+	config, err := parseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	pool, err := pgxpool.NewWithConfig(context.Background(), config)
+	return &Store{config: config.ConnConfig, retryFor: retryFor, pool: pool}, err
+}
+
+// Close drops the store's connections.
+func (s *Store) Close() {
+	if s.pool != nil {
+		s.pool.Close()
+	}
 }
 
 // inTransaction gives statements that follow a lock a fresh snapshot, whatever
 // the server's default, and frees the locks of a client that has vanished.
-func inTransaction(ctx context.Context, conn *pgx.Conn, step func(pgx.Tx) error) error {
+func inTransaction(ctx context.Context, conn *pgx.Conn, do func(pgx.Tx) error) error {
 	const begin = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '15s'; SET LOCAL jit = off"
-	return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{BeginQuery: begin}, step)
+	return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{BeginQuery: begin}, do)
 }
 
-type step func(ctx context.Context, conn *pgx.Conn) error
+type operation func(ctx context.Context, conn *pgx.Conn) error
 
-// once runs a step on a connection of its own, with no retry.
-func (s *Store) once(ctx context.Context, do step) error {
-	if s.held != nil {
-		return do(ctx, s.held)
-	}
-	connecting, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	conn, err := pgx.ConnectConfig(connecting, s.config)
+// once runs an operation with no retry.
+func (s *Store) once(ctx context.Context, do operation) error {
+	conn, release, err := s.connect(ctx)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = conn.Close(ctx) }()
+	defer release()
 	if err = do(ctx, conn); err != nil && conn.IsClosed() {
 		return fmt.Errorf("%w: %w", errDisconnected, err)
 	}
 	return err
 }
 
-// migrated runs a step once, on a schema that is up to date.
-func (s *Store) migrated(ctx context.Context, do step) error {
+func (s *Store) connect(ctx context.Context) (conn *pgx.Conn, release func(), err error) {
+	if s.pool == nil {
+		conn, err = pgx.ConnectConfig(ctx, s.config)
+		return conn, func() { _ = conn.Close(ctx) }, err
+	}
+	pooled, err := s.pool.Acquire(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	return pooled.Conn(), pooled.Release, nil
+}
+
+// migrated runs an operation once, on a schema that is up to date.
+func (s *Store) migrated(ctx context.Context, do operation) error {
 	return s.once(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		if _, err := schema.Migrate(ctx, conn); err != nil {
 			return err
@@ -82,11 +126,22 @@ func (s *Store) migrated(ctx context.Context, do step) error {
 	})
 }
 
-// retry repeats a step that is safe to repeat, for as long as patience lasts.
-// A try that hangs is cut off; one that handles many files gets longer.
-func (s *Store) retry(ctx context.Context, patience time.Duration, files int, do step) error {
-	limit := max(patience/3, time.Second) + time.Duration(files)*200*time.Microsecond
-	giveUp := time.Now().Add(patience)
+// ifTablesExist is for reading, which never migrates: a newer binary that only
+// looks at a database must not upgrade it. In an empty database it reads nothing.
+func ifTablesExist(do operation) operation {
+	return func(ctx context.Context, conn *pgx.Conn) error {
+		if status, err := schema.Check(ctx, conn); err != nil || status.Have == 0 {
+			return err
+		}
+		return do(ctx, conn)
+	}
+}
+
+// retry repeats an operation that is safe to repeat, until the store's time for
+// retries is up. A try that hangs is cut off; one that handles many files gets longer.
+func (s *Store) retry(ctx context.Context, files int, do operation) error {
+	limit := max(s.retryFor/3, time.Second) + time.Duration(files)*200*time.Microsecond
+	giveUp := time.Now().Add(s.retryFor)
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
 		try, cancel := context.WithTimeout(ctx, limit)
 		err := s.once(try, do)
@@ -95,7 +150,7 @@ func (s *Store) retry(ctx context.Context, patience time.Duration, files int, do
 			return err
 		}
 		if time.Now().After(giveUp) {
-			return fmt.Errorf("%w after %s of retries: %w", ErrUnavailable, patience, err)
+			return fmt.Errorf("%w after %s of retries: %w", ErrUnavailable, s.retryFor, err)
 		}
 		if err := sleep(ctx, min(pause/2+rand.N(pause), time.Until(giveUp))); err != nil {
 			return err
@@ -139,4 +194,15 @@ func (s *Store) Maintain(ctx context.Context) (done schema.Upkeep, err error) {
 		return err
 	})
 	return done, err
+}
+
+// MaintainIfDue does that upkeep if it is due, and no other process has taken it on.
+func (s *Store) MaintainIfDue(ctx context.Context) error {
+	return s.once(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		mine, err := schema.ClaimMaintenance(ctx, conn)
+		if mine {
+			_, err = schema.Maintain(ctx, conn)
+		}
+		return err
+	})
 }

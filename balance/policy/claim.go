@@ -56,7 +56,7 @@ type Claim struct {
 }
 
 // Claim sizes the next batch of a node that has timeLeft seconds until it must stop.
-func (p Policy) Claim(r Run, node int, timeLeft float64) Claim {
+func (p Policy) Claim(r Progress, node int, timeLeft float64) Claim {
 	learned := r.startup()
 	paces := r.paces(learned)
 	c := Claim{Startup: learned, Pace: paces[node], Longest: math.MaxFloat32}
@@ -80,7 +80,7 @@ func (p Policy) Claim(r Run, node int, timeLeft float64) Claim {
 
 // budget is most of the work that the node could do until the common end, or
 // all of it when another start-up would cost more than it could save.
-func (r Run) budget(node int, startup float64, paces []float64) float64 {
+func (r Progress) budget(node int, startup float64, paces []float64) float64 {
 	pace := paces[node]
 	left := (r.commonEnd(node, startup, paces) - startup) / pace
 	blind := 1 - r.Known/r.Work
@@ -94,7 +94,7 @@ func (r Run) budget(node int, startup float64, paces []float64) float64 {
 
 // commonEnd is how long from now the pending work would last if it were poured
 // over the nodes as each comes free.
-func (r Run) commonEnd(node int, startup float64, paces []float64) float64 {
+func (r Progress) commonEnd(node int, startup float64, paces []float64) float64 {
 	type slot struct{ free, pace float64 }
 	slots := make([]slot, 0, len(r.Nodes))
 	for i, n := range r.Nodes {

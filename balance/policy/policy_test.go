@@ -60,7 +60,7 @@ func TestDefaultHasNoAbsoluteSeconds(t *testing.T) {
 	budget := func(k float64) float64 {
 		busy := Node{Joined: true, Running: 30 * k, Since: 10 * k}
 		busy.Add(20*k, 26*k, 24*k)
-		return Policy{}.Claim(Run{Nodes: []Node{busy, {}, {}}, Work: 300 * k, Known: 250 * k, Pending: 250 * k, Elapsed: 36 * k}, 1, math.Inf(1)).Budget / k
+		return Policy{}.Claim(Progress{Nodes: []Node{busy, {}, {}}, Work: 300 * k, Known: 250 * k, Pending: 250 * k, Elapsed: 36 * k}, 1, math.Inf(1)).Budget / k
 	}
 	if small, large := budget(0.01), budget(1000); math.Abs(small/large-1) > 1e-6 {
 		t.Errorf("budgets differ by scale: %g and %g", small, large)
@@ -70,7 +70,7 @@ func TestDefaultHasNoAbsoluteSeconds(t *testing.T) {
 func TestFixedBudget(t *testing.T) {
 	p, err := Parse("Fixed")
 	for pending, want := range map[float64]float64{100_000: 600, 3600: 300, 100: 120} {
-		if got := p.Claim(Run{Nodes: make([]Node, 4), Work: 1e5, Known: 1e5, Pending: pending}, 0, math.Inf(1)).Budget; err != nil || got != want {
+		if got := p.Claim(Progress{Nodes: make([]Node, 4), Work: 1e5, Known: 1e5, Pending: pending}, 0, math.Inf(1)).Budget; err != nil || got != want {
 			t.Errorf("with %g pending: %g, %v", pending, got, err)
 		}
 	}
@@ -82,7 +82,7 @@ func FuzzParse(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		p, err := Parse(text)
-		budget := p.Claim(Run{Nodes: make([]Node, 2), Work: 10, Known: 10, Pending: 10}, 0, math.Inf(1)).Budget
+		budget := p.Claim(Progress{Nodes: make([]Node, 2), Work: 10, Known: 10, Pending: 10}, 0, math.Inf(1)).Budget
 		if err == nil && (math.IsNaN(budget) || budget <= 0 || math.IsInf(budget, 0)) {
 			t.Errorf("%q gives the budget %g", text, budget)
 		}

@@ -24,7 +24,7 @@ func runFlags(more ...cli.Flag) []cli.Flag {
 	}, more...)
 }
 
-func groupNames(runs []balance.Run) string {
+func groupNames(runs []balance.RunRecord) string {
 	var names []string
 	for _, run := range runs {
 		names = append(names, run.Group)
@@ -32,7 +32,7 @@ func groupNames(runs []balance.Run) string {
 	return human.Some(names)
 }
 
-func readRuns(c *cli.Context, store *balance.Store) ([]balance.Run, error) {
+func readRuns(c *cli.Context, store *balance.Store) ([]balance.RunRecord, error) {
 	runs, err := store.History(c.Context, c.Int64("pipeline"))
 	if err != nil {
 		return nil, fmt.Errorf("reading the pipeline: %w", err)
@@ -41,7 +41,7 @@ func readRuns(c *cli.Context, store *balance.Store) ([]balance.Run, error) {
 		return nil, fmt.Errorf("pipeline %d has no balanced job that started in the last 30 days; give the id from its URL, not its iid", c.Int64("pipeline"))
 	}
 	names := groupNames(runs)
-	if runs = slices.DeleteFunc(runs, func(r balance.Run) bool { return c.IsSet("job") && r.Group != c.String("job") }); len(runs) == 0 {
+	if runs = slices.DeleteFunc(runs, func(r balance.RunRecord) bool { return c.IsSet("job") && r.Group != c.String("job") }); len(runs) == 0 {
 		return nil, fmt.Errorf("the pipeline has no group %q; it has %s", c.String("job"), names)
 	}
 	return runs, nil

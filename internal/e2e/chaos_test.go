@@ -181,7 +181,7 @@ func TestChaosCatchesBrokenDrivers(t *testing.T) {
 	for promise, m := range map[string]struct{ file, from, to string }{
 		"claim":  {"claim.go", "AND node_index IS NULL\n\t\t\t\tAND duration <= $10", "AND (node_index IS NULL OR node_index <> $4 AND $6 = 1) AND duration <= $10"},
 		"replay": {"claim.go", "AND batch = $6 AND EXISTS", "AND batch = CASE WHEN $6 = 2 THEN 1 ELSE $6 END AND EXISTS"},
-		"drain":  {"node.go", "AND has_left) < $7", "AND has_left) <= $7"},
+		"drain":  {"advance.go", "AND has_left) < $7", "AND has_left) <= $7"},
 	} {
 		t.Run(promise, func(t *testing.T) {
 			t.Parallel()

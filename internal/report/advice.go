@@ -12,7 +12,7 @@ import (
 const mostNodes = 200 // that parallel: allows
 
 // world estimates each file's time in this run, by scaling the guesses of its batch to what the batch took.
-func (g *Group) world(run balance.Run) (w sim.World, files []policy.File) {
+func (g *Group) world(run balance.RunRecord) (w sim.World, files []policy.File) {
 	type batch struct{ node, number int }
 	guessed, took := map[batch]float64{}, map[batch]float64{}
 	for _, a := range run.Assignments {
@@ -44,7 +44,7 @@ func evenNodes(w sim.World, nodes int) sim.World {
 	return w
 }
 
-func (g *Group) advise(run balance.Run) {
+func (g *Group) advise(run balance.RunRecord) {
 	w, files := g.world(run)
 	if g.Floor = sim.Floor(w.Actual, g.Nodes); !g.Finished || g.Pending > 0 {
 		return

@@ -44,7 +44,7 @@ type Attempt struct {
 	Node     int     `json:"node"`
 	Job      int64   `json:"job,omitempty"`
 	Retry    bool    `json:"retry"`
-	Left     bool    `json:"-"`
+	Left     bool    `json:"left,omitempty"` // it had no batch, and has left the run
 	Files    int     `json:"files"`
 	Expected float64 `json:"expected_seconds"`
 	Seconds  float64 `json:"seconds"`
@@ -84,7 +84,7 @@ type Point struct {
 }
 
 // New works out a pipeline's report.
-func New(pipeline int64, runs []balance.Run) Report {
+func New(pipeline int64, runs []balance.RunRecord) Report {
 	r := Report{Pipeline: pipeline}
 	for _, run := range runs {
 		g := Group{
@@ -106,7 +106,7 @@ func New(pipeline int64, runs []balance.Run) Report {
 	return r
 }
 
-func attempts(run balance.Run) (all []Attempt) {
+func attempts(run balance.RunRecord) (all []Attempt) {
 	first := run.Read
 	for _, b := range run.Batches {
 		if b.Started.Before(first) {

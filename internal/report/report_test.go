@@ -13,8 +13,8 @@ import (
 var noon = time.Date(2026, 1, 15, 12, 0, 0, 0, time.UTC)
 
 // splitRun has a node for each share. Files were guessed at 10 s, and took what the share says.
-func splitRun(filesEach int, shares ...float64) balance.Run {
-	run := balance.Run{Group: "rspec", Mode: balance.Split, Startup: 1, Read: noon.Add(time.Hour)}
+func splitRun(filesEach int, shares ...float64) balance.RunRecord {
+	run := balance.RunRecord{Group: "rspec", Mode: balance.Split, Startup: 1, Read: noon.Add(time.Hour)}
 	for i, took := range shares {
 		run.Left = append(run.Left, true)
 		run.Batches = append(run.Batches, balance.BatchRecord{
@@ -28,11 +28,11 @@ func splitRun(filesEach int, shares ...float64) balance.Run {
 }
 
 func TestTotalsAndAdvice(t *testing.T) {
-	for advice, run := range map[string]balance.Run{
+	for advice, run := range map[string]balance.RunRecord{
 		"In queue mode":      splitRun(30, 301, 301, 301, 901),
 		"6 nodes would take": splitRun(30, 301, 301, 301, 301),
 	} {
-		g := New(1, []balance.Run{run}).Groups[0]
+		g := New(1, []balance.RunRecord{run}).Groups[0]
 		last := *run.Batches[3].Took
 		if g.Seconds != last || math.Abs(g.Idle-3*(last-301)) > 1e-9 || math.Abs(g.ByCount-last) > 1e-6 || !strings.Contains(strings.Join(g.Advice, " "), advice) {
 			t.Errorf("want %q of %+v", advice, g)
@@ -43,7 +43,7 @@ func TestTotalsAndAdvice(t *testing.T) {
 func TestAGiantMakesNodesSpare(t *testing.T) {
 	run := splitRun(1, 601, 11, 11, 11, 11, 11)
 	run.Assignments[0].Guess = 600
-	g := New(1, []balance.Run{run}).Groups[0]
+	g := New(1, []balance.RunRecord{run}).Groups[0]
 	if len(g.Floor) != 1 || g.Floor[0].Seconds != 600 || len(g.Advice) != 1 || !strings.HasPrefix(g.Advice[0], "2 nodes would end") {
 		t.Errorf("got %v and %q", g.Floor, g.Advice)
 	}
@@ -54,7 +54,7 @@ func TestABatchWithNoEndIsRunningUntilFarOverdue(t *testing.T) {
 	run.Left[0], run.Batches[0].Took, run.Batches[0].ExitCode = false, nil, nil
 	for age, want := range map[time.Duration]State{time.Minute: Running, 24 * time.Hour: Lost} {
 		run.Read = noon.Add(age)
-		if got := New(1, []balance.Run{run}).Groups[0].Attempts[0].Batches[0].State; got != want {
+		if got := New(1, []balance.RunRecord{run}).Groups[0].Attempts[0].Batches[0].State; got != want {
 			t.Errorf("after %s: %s", age, got)
 		}
 	}

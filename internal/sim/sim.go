@@ -86,7 +86,7 @@ func (w World) Split(files []policy.File) Outcome {
 
 // Queue plays queue mode.
 func (w World) Queue(files []policy.File, p policy.Policy, prior policy.Experience) (o Outcome) {
-	run := policy.Run{Nodes: make([]policy.Node, len(w.Nodes)), Work: policy.Work(files), Prior: prior}
+	run := policy.Progress{Nodes: make([]policy.Node, len(w.Nodes)), Work: policy.Work(files), Prior: prior}
 	run.Pending = run.Work
 	queue := make([]policy.File, 0, len(files))
 	for _, i := range p.Order(files, len(w.Nodes)) {

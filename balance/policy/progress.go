@@ -5,8 +5,11 @@ import (
 	"slices"
 )
 
-// Run is what is known of a run at one moment.
-type Run struct {
+// Run is the earlier name of Progress.
+type Run = Progress
+
+// Progress is what is known of a run at one moment.
+type Progress struct {
 	Nodes   []Node
 	Work    float64 // of all files
 	Known   float64 // of the files that have history
@@ -53,7 +56,7 @@ func (r *Record) Add(work, took, reported float64) {
 }
 
 // Experience is what the group's next run should start from.
-func (r Run) Experience() Experience {
+func (r Progress) Experience() Experience {
 	learned := Experience{Startup: r.startup(), Spread: r.Prior.Spread}
 	if spread, ok := r.spread(learned.Startup); ok {
 		learned.Spread = spread
@@ -66,7 +69,7 @@ func (r Run) Experience() Experience {
 
 // startup is the median of the nodes' measurements. A node without reports
 // offers the line through its first and last batch, if their sizes differ enough.
-func (r Run) startup() float64 {
+func (r Progress) startup() float64 {
 	var seen []float64
 	for _, n := range r.Nodes {
 		switch {
@@ -85,7 +88,7 @@ func (r Run) startup() float64 {
 }
 
 // spread is the standard deviation of the logarithm of the first batches' paces.
-func (r Run) spread(startup float64) (float64, bool) {
+func (r Progress) spread(startup float64) (float64, bool) {
 	var count, sum, squares float64
 	for _, n := range r.Nodes {
 		if n.Batches > 0 {
@@ -101,14 +104,14 @@ func (r Run) spread(startup float64) (float64, bool) {
 
 // paces gives each node's seconds per second of work. A node starts from the
 // pace of the whole run, and the run from 1, as far as its files have history.
-func (r Run) paces(startup float64) []float64 {
+func (r Progress) paces(startup float64) []float64 {
 	net := func(n Node) float64 { return max(n.Took-startup*float64(n.Batches), n.Took/10) }
 	trust := runPaceTrust*r.Known/float64(len(r.Nodes)) + r.Work*1e-9
 	took, work := trust, trust
 	for _, n := range r.Nodes {
 		took, work = took+net(n), work+n.Work
 	}
-	// On blind guesses, a node's own pace is mostly its luck with the files.
+	// Without history, a slow batch usually means slow files, not a slow node, so trust the node's own pace less.
 	overall, trust := took/work, nodePaceTrust*r.share()/max(r.Known/r.Work, 0.2)
 	paces := make([]float64, len(r.Nodes))
 	for i, n := range r.Nodes {
@@ -117,4 +120,4 @@ func (r Run) paces(startup float64) []float64 {
 	return paces
 }
 
-func (r Run) share() float64 { return r.Work / float64(len(r.Nodes)) }
+func (r Progress) share() float64 { return r.Work / float64(len(r.Nodes)) }

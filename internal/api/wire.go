@@ -1,0 +1,202 @@
+// Package api has the calls between a job's worker and its coordinator: the
+// wire types, one handler and one client. The coordinator is the driver, behind
+// the job's socket, or `ptb serve`, behind HTTPS.
+//
+// Every call is a POST of JSON, can be repeated, and depends on nothing that an
+// earlier call left in memory. Who is calling comes from the transport, never from the body.
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/report"
+)
+
+// The routes. Version 1 is in version1.go.
+const (
+	joinPath   = "/v2/join"
+	nextPath   = "/v2/next"
+	verifyPath = "/v2/verify"
+	reportPath = "/v2/report"
+	startPath  = "/v2/start" // only the driver has these two
+	endPath    = "/v2/end"
+)
+
+// Coordinator answers one job.
+type Coordinator interface {
+	Join(context.Context, JoinRequest) (JoinAnswer, error)
+	Next(context.Context, NextRequest) (NextAnswer, error)
+	Verify(context.Context, Empty) (VerifyAnswer, error)
+	Report(context.Context, Empty) (report.Report, error)
+}
+
+// Watcher is the driver. It sees the whole script, and so can fail a job whose worker started but didn't end.
+type Watcher interface {
+	Start(context.Context, StartRequest) (Job, error)
+	End(context.Context, EndRequest) (Empty, error)
+}
+
+// Empty is a request or an answer that says nothing.
+type Empty struct{}
+
+// MaxNodes is the most jobs that GitLab's parallel: makes.
+const MaxNodes = 200
+
+// Place is a node of a group.
+type Place struct {
+	Group string `json:"group"`
+	Node  int    `json:"node"` // from 1
+	Nodes int    `json:"nodes"`
+}
+
+// File is a test file, or an item of a list.
+type File struct {
+	Path string `json:"path"`
+	Size int64  `json:"size,omitempty"`
+	Blob int64  `json:"blob,omitempty"` // the start of its git object id
+}
+
+// JoinRequest enters a node in its run.
+type JoinRequest struct {
+	Place
+	Worker     string       `json:"worker"` // a random name for this call of ptb
+	Mode       balance.Mode `json:"mode"`
+	TimingsKey string       `json:"timings_key"`
+	Policy     *Policy      `json:"policy,omitempty"` // nil for the admin's
+
+	// These two count only where the transport doesn't tell them, as with an ID token.
+	JobName         string    `json:"job_name"`
+	PipelineCreated time.Time `json:"pipeline_created_at"`
+
+	// A worker sends the digest of its files first, and the files only after the error need_files.
+	Digest []byte        `json:"digest,omitempty"`
+	Files  PerFile[File] `json:"files,omitempty"`
+}
+
+// JoinAnswer admits a node.
+type JoinAnswer struct {
+	NewFiles int `json:"new_files"`
+	Replays  int `json:"replays"` // batches that earlier attempts claimed
+}
+
+// NextRequest gives the result of one batch, and asks for the batch that follows it.
+type NextRequest struct {
+	Group  string  `json:"group"`
+	Node   int     `json:"node"`
+	After  int     `json:"after"` // the batch's number, or 0 to ask for the first
+	Result *Result `json:"result,omitempty"`
+
+	Replays     int      `json:"replays,omitempty"` // as the join gave it
+	Files       int      `json:"files"`             // in the run
+	Policy      *Policy  `json:"policy,omitempty"`  // nil for the admin's
+	SecondsLeft *float64 `json:"seconds_left,omitempty"`
+}
+
+// Result is how a batch went.
+type Result struct {
+	ExitCode  int                 `json:"exit_code"`
+	Seconds   float64             `json:"seconds"`
+	BadReport bool                `json:"bad_report,omitempty"` // it was missing, cut off or about other files
+	Files     PerFile[FileResult] `json:"files,omitempty"`
+}
+
+// FileResult is what is known of one file of a batch.
+type FileResult struct {
+	Path    string   `json:"path"`
+	Blob    int64    `json:"blob,omitempty"`
+	Seconds *float64 `json:"seconds,omitempty"` // nil unless a report named the file
+	Failed  bool     `json:"failed,omitempty"`
+}
+
+// NextAnswer has no batch once the node has done its part.
+type NextAnswer struct {
+	Batch   *Batch `json:"batch,omitempty"`
+	Warning string `json:"warning,omitempty"` // why nothing was learned
+}
+
+// Batch is what a node hands to the test command at once.
+type Batch struct {
+	Number   int      `json:"number"`
+	Files    []string `json:"files"`
+	Expected float64  `json:"expected_seconds,omitempty"`
+	Replay   bool     `json:"replay,omitempty"`
+}
+
+// VerifyAnswer has the runs of the job's pipeline.
+type VerifyAnswer struct {
+	Runs []Standing `json:"runs"`
+}
+
+// Standing is how far the latest attempts of a run's nodes have got.
+type Standing struct {
+	Group string         `json:"group"`
+	Files int            `json:"files"`
+	Nodes []NodeStanding `json:"nodes"`
+}
+
+// NodeStanding counts the files of a node's latest attempt.
+type NodeStanding struct {
+	Job     int64 `json:"job,omitempty"` // 0 if no attempt has joined
+	Claimed int   `json:"claimed_files"`
+	Passed  int   `json:"passed_files"`
+	Failed  int   `json:"failed_files"`
+}
+
+// StartRequest tells the driver that `ptb queue` or `ptb split` has started.
+type StartRequest struct {
+	Worker string       `json:"worker"`
+	Mode   balance.Mode `json:"mode"`
+}
+
+// Job is what a worker must know of its job. The driver has it from the runner. Elsewhere it comes from the job's variables.
+type Job struct {
+	Place
+	Name            string    `json:"name"`
+	PipelineCreated time.Time `json:"pipeline_created_at"`
+	InMatrix        bool      `json:"in_matrix,omitempty"`
+	Deadline        time.Time `json:"deadline,omitzero"` // for its tests
+
+	Checkout string   `json:"checkout"`
+	Scratch  string   `json:"scratch"`           // a folder for this worker alone, outside the checkout
+	Reports  []string `json:"reports,omitempty"` // the patterns of artifacts:reports:junit, which only the driver sees
+	Listed   *Listed  `json:"listed,omitempty"`
+}
+
+// Listed is what the job's own PTB_GLOB selected before its script began.
+type Listed struct {
+	Glob    []string      `json:"glob"`
+	Exclude []string      `json:"exclude"`
+	Dir     string        `json:"dir"`
+	Files   PerFile[File] `json:"files"`
+}
+
+// EndRequest tells the driver that a worker has done its part.
+type EndRequest struct {
+	Worker string `json:"worker"`
+}
+
+// PerFile is a list with at most one entry for each file of a run. A longer one is refused before it takes up memory.
+type PerFile[T any] []T
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (list *PerFile[T]) UnmarshalJSON(text []byte) error {
+	if len(text) < 2*balance.MaxFiles { // too short to hold too many
+		return json.Unmarshal(text, (*[]T)(list))
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	_, err := decoder.Token()
+	for err == nil && decoder.More() {
+		if len(*list) == balance.MaxFiles {
+			return fmt.Errorf("it names more than %d files, the limit for one group", balance.MaxFiles)
+		}
+		var entry T
+		err = decoder.Decode(&entry)
+		*list = append(*list, entry)
+	}
+	return err
+}

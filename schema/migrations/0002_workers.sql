@@ -1,0 +1,22 @@
+-- Calls keep nothing in memory, so a node's row holds all that the next call needs.
+-- Binaries of schema 1 keep working: they leave these columns at their defaults.
+ALTER TABLE test_balancing_nodes
+    ADD COLUMN job_name   text,                    -- only a retry of this job may take the node over
+    ADD COLUMN worker     text,                    -- tells a repeated join from a second `ptb queue` in one job
+    ADD COLUMN timings_id bigint,                  -- the row of job_groups that the node teaches
+    ADD COLUMN protocol   int NOT NULL DEFAULT 1;  -- of the binary that first joined
+
+ALTER TABLE test_balancing_runs
+    ADD COLUMN oldest_protocol int NOT NULL DEFAULT 1; -- that a binary must speak to join
+
+-- A binary of protocol 1 doesn't read oldest_protocol, so the database refuses its join.
+CREATE FUNCTION test_balancing_refuse_old_binary() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF (SELECT oldest_protocol FROM test_balancing_runs WHERE id = NEW.run_id) > NEW.protocol THEN
+        RAISE 'the other nodes of this job use something that this ptb is too old for; upgrade ptb on this host';
+    END IF;
+    RETURN NEW;
+END $$;
+
+CREATE TRIGGER refuse_old_binary BEFORE INSERT ON test_balancing_nodes
+    FOR EACH ROW WHEN (NEW.protocol = 1) EXECUTE FUNCTION test_balancing_refuse_old_binary();
