@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"gitlab.com/gitlab-org/gitlab-runner/executors/custom/api"
+
+	"gitlab.com/ptb-ci/ptb/internal/job/predefined"
 )
 
 const variablePrefix = "CUSTOM_ENV_"
@@ -29,7 +31,8 @@ type Job struct {
 	Name        string
 	Group       string // the name without " i/N"
 	Node, Nodes int    // 1 of 1 unless the job is one of parallel: N
-	Retried     bool   // known only from GitLab 19.3
+	InMatrix    bool
+	Retried     bool // known only from GitLab 19.3
 
 	Project         int64
 	ProjectPath     string
@@ -108,8 +111,9 @@ func LoadJob() (*Job, error) {
 	if err := cmp.Or(readErr, statErr, json.Unmarshal(text, &r)); err != nil {
 		return nil, fmt.Errorf("reading the runner's response file: %w", err)
 	}
+	place := predefined.PlaceOf(r.JobInfo.Name, int(r.number("CI_NODE_INDEX")), int(r.number("CI_NODE_TOTAL")))
 	j := &Job{
-		ID: r.ID, Name: r.JobInfo.Name, Group: r.JobInfo.Name, Node: 1, Nodes: 1,
+		ID: r.ID, Name: r.JobInfo.Name, Group: place.Group, Node: place.Node, Nodes: place.Nodes, InMatrix: place.InMatrix,
 		Retried:             r.number("CI_JOB_RETRY_COUNT") > 0,
 		Project:             r.JobInfo.ProjectID,
 		ProjectPath:         cmp.Or(r.JobInfo.ProjectPath, r.predefined("CI_PROJECT_PATH")),
@@ -129,11 +133,6 @@ func LoadJob() (*Job, error) {
 	}
 	j.PipelineCreated, _ = time.Parse(time.RFC3339, r.predefined("CI_PIPELINE_CREATED_AT")) // zero if absent; its users check
 
-	// A matrix job has an index too, but not this suffix.
-	node, nodes := int(r.number("CI_NODE_INDEX")), int(r.number("CI_NODE_TOTAL"))
-	if group, found := strings.CutSuffix(j.Name, fmt.Sprintf(" %d/%d", node, nodes)); found && 1 <= node && node <= nodes {
-		j.Group, j.Node, j.Nodes = group, node, nodes
-	}
 	for _, step := range r.Steps {
 		if step.Name == "script" {
 			j.Script = step.Script

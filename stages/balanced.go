@@ -3,14 +3,16 @@ package stages
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
-	"fmt"
 	"os"
 	"strings"
+	"time"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/executor"
+	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/job/predefined"
 	"gitlab.com/ptb-ci/ptb/internal/job/worker"
 )
 
@@ -26,129 +28,142 @@ func exitCode(err error) (int, error) {
 	return 0, err
 }
 
-// balancedJob is the main script of a job whose files ptb hands out.
-type balancedJob struct {
+// mainScript is the main script of a job that uses ptb.
+type mainScript struct {
 	*Driver
-	settings
-	script, stage string
-	reports       jobfiles.Reports
-	source        *source
+	text, stage string
 }
 
-// runBalanced is green only if the node has done its whole part.
-func (d *Driver) runBalanced(ctx context.Context, script, stage string) error {
-	s, err := readSettings(d.job, d.config.Policy)
-	if err != nil {
-		return &executor.JobFailure{Code: 1, Reason: err}
-	}
-	checkout := d.checkout(stage)
-	if checkout.Dir = s.dir; checkout.Root == "" || d.job.Pipeline == 0 || d.job.Project == 0 || d.job.PipelineCreated.IsZero() {
+// runMain is green only if the node has done its whole part.
+func (d *Driver) runMain(ctx context.Context, text, stage string) error {
+	script := mainScript{Driver: d, text: text, stage: stage}
+	checkout, _ := d.job.Checkout()
+	known := checkout != "" && d.job.Pipeline != 0 && d.job.Project != 0 && !d.job.PipelineCreated.IsZero()
+	switch {
+	case d.plan.role == runsPlainly, !known && !d.plan.mustWork:
+		return d.runScript(ctx, text, stage, os.Stdout, os.Stderr)
+	case !known:
 		return errors.New("the runner didn't pass the checkout's path, or the pipeline's id, project and creation time; ptb needs a newer GitLab and runner")
 	}
 	if err := os.WriteFile(d.statePath(scratchState), nil, 0o600); err != nil {
 		return err
 	}
 	defer d.removeScratch(ctx, stage)
-	job := balancedJob{Driver: d, settings: s, script: script, stage: stage}
-	job.reports = jobfiles.Reports{Checkout: checkout, Declared: declaredReports(d.job), Chosen: s.reports}
+	coordinator := d.openCoordinator(ctx)
+	defer coordinator.close()
 
-	code, err := job.run(ctx)
-	if job.source != nil && (code != 0 || err != nil) {
-		job.source.showBatches()
+	run := script.watch
+	if d.plan.role == loops {
+		run = script.loop
 	}
-	_, mistake := errors.AsType[jobfiles.Mistake](err)
-	switch {
-	case err == nil && code == 0:
-		return nil
-	case err == nil, mistake, jobsFault(err):
-		return &executor.JobFailure{Code: cmp.Or(code, 1), Reason: err}
+	code, err := run(ctx, coordinator)
+	if err == nil && code == 0 || err != nil && !jobsFault(err) {
+		return err
 	}
-	return err
+	return &executor.JobFailure{Code: cmp.Or(code, 1), Reason: err}
 }
 
-var errUnfinished = errors.New("the script ended green in queue mode, but this node hasn't finished its part, so files may be unrun; " +
-	"have it run `ptb queue -- COMMAND` to its end, or set PTB_MODE: split")
-
-// refused is a `ptb queue` that was turned away.
-type refused struct{ error }
+// mistake is the fault of the job's settings or script.
+type mistake struct{ error }
 
 func jobsFault(err error) bool {
-	_, wasRefused := errors.AsType[refused](err)
-	return wasRefused || isAny(err, errUnfinished, balance.ErrMismatch, balance.ErrExpired, balance.ErrShutOut, balance.ErrOutOfTime, balance.ErrBroken)
+	_, inSettings := errors.AsType[mistake](err)
+	_, inFiles := errors.AsType[jobfiles.Mistake](err)
+	code := api.CodeOf(err)
+	return inSettings || inFiles || code != "" && !code.Outage()
 }
 
-func isAny(err error, targets ...error) bool {
-	for _, target := range targets {
-		if errors.Is(err, target) {
-			return true
-		}
+// describe is the job as a worker must know it.
+func (s mainScript) describe() api.Job {
+	j, checkout := s.job, s.checkout(s.stage)
+	limits := predefined.Limits{JobBegan: j.Started, Job: j.Timeout, ScriptBegan: time.Now(), Script: variable(j, "RUNNER_SCRIPT_TIMEOUT")}
+	job := api.Job{
+		Place: api.Place{Group: j.Group, Node: j.Node, Nodes: j.Nodes}, Name: j.Name, InMatrix: j.InMatrix,
+		PipelineCreated: j.PipelineCreated, Deadline: limits.Deadline(), Checkout: checkout.Root, Scratch: checkout.Scratch,
 	}
-	return false
+	for _, pattern := range j.Reports { // the runner expands variables in them too
+		job.Reports = append(job.Reports, os.Expand(pattern, func(name string) string { return variable(j, name) }))
+	}
+	return job
 }
 
-func (j *balancedJob) run(ctx context.Context) (code int, err error) {
-	listing, err := j.reports.List(ctx, j.selection)
-	if err != nil {
-		return 0, fmt.Errorf("listing the tests: %w", err)
+// ownWorker is a worker in the driver, with the settings that the job's variables give.
+func (s mainScript) ownWorker(coordinator api.Coordinator) (w worker.Worker, err error) {
+	w = worker.Worker{
+		Name: rand.Text(), Job: s.describe(), Mode: s.plan.mode, Coordinator: coordinator, Disk: s.scripts(s.stage), Log: s.log, Version: s.version,
 	}
-	for _, pattern := range listing.Unused {
-		j.log.Warn("the pattern %q of PTB_GLOB matches no file", pattern)
+	w.Settings, err = worker.ReadSettings(func(name string) string { return variable(s.job, name) }, w.Job)
+	return w, err
+}
+
+// loop runs the script once a batch. It serves the socket too, if only to refuse `ptb queue`.
+func (s mainScript) loop(ctx context.Context, coordinator *coordinator) (int, error) {
+	w, err := s.ownWorker(coordinator)
+	if err = errors.Join(s.plan.mistakes, err); err != nil {
+		return 0, mistake{err}
 	}
-	j.source = &source{job: j, listing: listing}
-	server := &worker.Server{Source: j.source, Mode: j.mode, Reports: j.reports, MaxBytes: requestLimit(listing)}
-	stopServer, err := j.serve(ctx, server)
+	watcher := &watcher{driversMode: w.Mode}
+	stop, err := s.serve(ctx, coordinator, watcher)
 	if err != nil {
 		return 0, err
 	}
-	defer stopServer()
-
-	needed, err := j.source.join(ctx)
-	if err != nil {
-		return 0, err
-	}
-	defer j.source.maintain(ctx)()
-	switch {
-	case !needed:
-	case j.mode == balance.Queue:
-		code, err = j.runQueue(ctx, stopServer)
-	default:
-		loop := worker.Loop{Source: j.source, Mode: j.mode, Reports: j.reports, Log: j.log, Run: j.runBatch}
-		code, err = loop.Drain(ctx)
-	}
-	if refusal := server.Refusal(); err == nil && code == 0 && refusal != nil {
-		return 0, refused{refusal}
-	}
+	code, err := w.Work(ctx, s)
+	stop()
 	if err == nil && code == 0 {
-		j.source.summarize()
+		err = watcher.unfinished(false)
 	}
 	return code, err
 }
 
-// requestLimit has room for a result that names every file, however JSON escapes it.
-func requestLimit(listing jobfiles.Listing) int64 {
-	limit := int64(1 << 20)
-	for _, f := range listing.Files {
-		limit += int64(6*len(f.Path)) + 100
-	}
-	return limit
-}
+// Parts implements worker.Tests. A script gets its whole batch at once.
+func (mainScript) Parts(d jobfiles.Delivery) []jobfiles.Delivery { return []jobfiles.Delivery{d} }
 
-func (j *balancedJob) runBatch(ctx context.Context, d jobfiles.Delivery, stdout, stderr *os.File) (int, error) {
-	if err := j.reports.Deliver(ctx, d); err != nil {
+// Run implements worker.Tests.
+func (s mainScript) Run(ctx context.Context, checkout jobfiles.Checkout, d jobfiles.Delivery, stdout, stderr *os.File) (int, error) {
+	if err := checkout.WriteEnvironment(ctx, d); err != nil {
 		return 0, err
 	}
-	return exitCode(j.runScript(ctx, j.prelude()+j.reports.WithDelivery(j.script), j.stage, stdout, stderr))
+	return exitCode(s.runScript(ctx, s.prelude(true)+checkout.WithDelivery(s.text), s.stage, stdout, stderr))
 }
 
-func (j *balancedJob) runQueue(ctx context.Context, stopServer func()) (int, error) {
-	code, err := exitCode(j.runScript(ctx, j.prelude()+j.script, j.stage, os.Stdout, os.Stderr))
-	stopServer()
-	// A `ptb queue` that was killed has left its reports on the shelf.
-	if !j.source.done && len(j.source.batches) > 0 && j.reports.Expected() {
-		worker.MergeReports(ctx, j.reports, j.log)
+// watch runs a script that calls ptb itself. It always runs it, even if the other nodes
+// have drained the queue, since the script may have more to do than the tests.
+func (s mainScript) watch(ctx context.Context, coordinator *coordinator) (int, error) {
+	if s.plan.mistakes != nil {
+		return 0, mistake{s.plan.mistakes}
 	}
-	if err = cmp.Or(err, j.source.failure); err == nil && code == 0 && !j.source.done {
-		err = errUnfinished
+	run := func(prelude string) (int, error) {
+		return exitCode(s.runScript(ctx, prelude+s.text, s.stage, os.Stdout, os.Stderr))
 	}
-	return code, err
+	if s.config.DatabaseURL == "" && s.plan.hasServer {
+		return run(s.prelude(false))
+	}
+	watcher := s.newWatcher(ctx, coordinator)
+	stop, err := s.serve(ctx, coordinator, watcher)
+	if err != nil {
+		return 0, err
+	}
+	defer stop()
+	if !s.reachesSocket(ctx) {
+		if s.plan.mustWork && !s.plan.hasServer {
+			return 0, mistake{errNoSocket}
+		}
+		return run("")
+	}
+
+	code, err := run(s.prelude(true))
+	stop()
+	for _, scratch := range watcher.abandonedScratch() {
+		worker.MergeReports(ctx, jobfiles.Checkout{Disk: s.scripts(s.stage), Scratch: scratch}, s.log)
+	}
+	unfinished := watcher.unfinished(s.plan.mustWork)
+	switch {
+	case err != nil:
+		return 0, err
+	case unfinished != nil && coordinator.hadOutage():
+		return 0, errors.New("this node couldn't do its part because of the database's trouble above, so the job ends as a system failure")
+	case code != 0:
+		return code, nil
+	}
+	return 0, unfinished
 }

@@ -32,6 +32,7 @@ type Driver struct {
 	config  *config.Config
 	version string
 	job     *executor.Job
+	plan    plan
 	env     environment
 	runAs   *executor.Account
 	share   shareDir
@@ -53,6 +54,7 @@ func Open(configPath, version string) (d *Driver, err error) {
 			return nil, err
 		}
 	}
+	d.plan = planFor(d.job)
 	d.admin = newAdminLog(d.adminLogPath(), d.job)
 	if d.share, err = newShareDir(d.config.RuntimeDir, d.job); err != nil {
 		return nil, err
@@ -60,7 +62,7 @@ func Open(configPath, version string) (d *Driver, err error) {
 	d.env = &executor.Host{Job: d.job, BuildsDir: d.config.BuildsDir, CacheDir: d.config.CacheDir, RunAs: d.runAs, LoginShell: d.config.LoginShell}
 	if c := d.config.Delegate; c.Run != nil {
 		delegate := &executor.Delegate{Job: d.job, ConfigCommand: c.Config, PrepareCommand: c.Prepare, RunCommand: c.Run, CleanupCommand: c.Cleanup}
-		if balanced(d.job) {
+		if d.plan.role != runsPlainly {
 			delegate.Env = d.share.delegateEnv()
 		}
 		d.env = delegate
@@ -91,7 +93,7 @@ func (d *Driver) Config(ctx context.Context) error {
 		name = fmt.Sprintf("%s %s wrapped by ptb", *inner.Name, *cmp.Or(inner.Version, new("")))
 	}
 	answer.Driver = &api.DriverInfo{Name: &name, Version: &d.version}
-	if shell := *cmp.Or(answer.Shell, new("bash")); balanced(d.job) && shell != "bash" && shell != "sh" {
+	if shell := *cmp.Or(answer.Shell, new("bash")); d.plan.balanced && shell != "bash" && shell != "sh" {
 		return fmt.Errorf("the wrapped driver asks for the shell %q, and ptb balances only jobs that run in bash", shell)
 	}
 	return json.NewEncoder(os.Stdout).Encode(answer)
@@ -102,10 +104,10 @@ func (d *Driver) Prepare(ctx context.Context) error {
 	if d.job.WantsImage && !d.delegated() {
 		d.log.Warn("image: and services: mean nothing on this runner, which runs the job on its host")
 	}
-	for _, warning := range variableWarnings(d.job) {
+	for _, warning := range d.plan.warnings {
 		d.log.Warn("%s", warning)
 	}
-	if balanced(d.job) {
+	if d.plan.role != runsPlainly {
 		if err := d.share.create(); err != nil {
 			return err
 		}
@@ -132,12 +134,12 @@ func (d *Driver) Run(ctx context.Context, scriptPath, stage string) error {
 			defer stop()
 		}
 	}
-	if main && needsSettings(d.job) {
-		err = d.runBalanced(ctx, string(script), stage)
+	if main {
+		err = d.runMain(ctx, string(script), stage)
 	} else {
 		err = d.runScript(ctx, string(script), stage, os.Stdout, os.Stderr)
 	}
-	// Whatever a stop has broken on its way, the stop is the reason.
+	// If a newer pipeline stopped this job, report that, not the errors that the stop caused.
 	if stopped, ok := errors.AsType[*executor.JobFailure](context.Cause(ctx)); ok && err != nil {
 		return stopped
 	}

@@ -16,11 +16,11 @@ import (
 const StoppedExitCode = 86
 
 const (
-	// patience is all that a job waits for Redis, over all its stages.
-	patience = 800 * time.Millisecond
-	// apiPatience is how long prepare and cleanup wait for GitLab. What is left over is done beside the script.
-	apiPatience = 2 * time.Second
-	pollEvery   = 250 * time.Millisecond
+	// redisWait is the longest that Redis may hold a job up, over all its stages.
+	redisWait = 800 * time.Millisecond
+	// gitLabWait is how long prepare and cleanup wait for GitLab. What is left over is done beside the script.
+	gitLabWait = 2 * time.Second
+	pollEvery  = 250 * time.Millisecond
 )
 
 // index is a job's dealings with the cancellation index. Nothing that goes wrong in them fails the job.
@@ -34,8 +34,8 @@ type index struct {
 // indexMemory lasts from stage to stage.
 type indexMemory struct {
 	Waited time.Duration
-	Warned bool // of Redis
-	Exempt bool // by a retry. The job repeats it, in case Redis forgets.
+	Warned bool // that Redis is in trouble
+	Exempt bool // from cancellation, because a job was retried. The job repeats that, in case Redis forgets.
 	Told   bool // that its pipeline is redundant
 }
 
@@ -49,7 +49,7 @@ func (d *Driver) openIndex() *index {
 	if !d.config.Cancel.Covers(x.self.Pipeline) {
 		return nil
 	}
-	x.self.Interruptible, _ = interruptible(j)
+	x.self.Interruptible, _ = d.interruptible()
 	x.self.Mode, _ = cancel.ParseMode(variable(j, "PTB_AUTO_CANCEL"))
 	x.self.TimeLeft = max(0, time.Until(j.Started.Add(j.Timeout))) + time.Minute
 	if text, err := os.ReadFile(d.statePath("index")); err == nil {
@@ -63,11 +63,11 @@ func (d *Driver) openIndex() *index {
 	return x
 }
 
-func interruptible(job *executor.Job) (bool, error) {
-	if given := variable(job, "PTB_INTERRUPTIBLE"); given != "" {
+func (d *Driver) interruptible() (bool, error) {
+	if given := variable(d.job, "PTB_INTERRUPTIBLE"); given != "" {
 		return strconv.ParseBool(given)
 	}
-	return balanced(job), nil
+	return d.plan.balanced, nil
 }
 
 func (x *index) close() {
@@ -84,16 +84,17 @@ func (x *index) runs(ctx context.Context) (cancel.Answer, error) {
 	return answer, err
 }
 
-// wait makes a call that holds the job up, out of what is left of its patience.
+// wait makes a call that holds the job up, for no longer than what is left of redisWait.
 func (x *index) wait(ctx context.Context, call func(context.Context) (cancel.Answer, error)) cancel.Answer {
-	if x.memory.Waited >= patience {
+	if x.memory.Waited >= redisWait {
 		return cancel.Answer{}
 	}
 	began := time.Now()
-	limited, stop := context.WithTimeout(ctx, min(patience-x.memory.Waited, patience*3/4))
+	limited, stop := context.WithTimeout(ctx, min(redisWait-x.memory.Waited, redisWait*3/4))
 	defer stop()
 	answer, err := call(limited)
-	if x.memory.Waited += time.Since(began); err != nil && ctx.Err() == nil {
+	x.memory.Waited += time.Since(began)
+	if err != nil && ctx.Err() == nil {
 		x.warn(err)
 	}
 	return answer
@@ -109,13 +110,13 @@ func (x *index) warn(err error) {
 func (x *index) act(ctx context.Context, answer cancel.Answer) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	defer time.AfterFunc(apiPatience, stop).Stop()
+	defer time.AfterFunc(gitLabWait, stop).Stop()
 	x.service.Act(ctx, answer)
 }
 
-// announce is for prepare.
+// announce tells the index, in the prepare stage, that the job runs.
 func (x *index) announce(ctx context.Context) {
-	if _, err := interruptible(x.job); err != nil {
+	if _, err := x.interruptible(); err != nil {
 		x.log.Warn("PTB_INTERRUPTIBLE is %q, and counts as false; use true or false", variable(x.job, "PTB_INTERRUPTIBLE"))
 	}
 	if mode, err := cancel.ParseMode(variable(x.job, "PTB_AUTO_CANCEL")); err != nil {
@@ -126,7 +127,7 @@ func (x *index) announce(ctx context.Context) {
 	x.act(ctx, x.wait(ctx, x.runs))
 }
 
-// ended is for cleanup. The job controls its status, which the index only records.
+// ended tells the index, in the cleanup stage, how the job ended. A job can forge that status, so the index only records it.
 func (x *index) ended(ctx context.Context) {
 	x.act(ctx, x.wait(ctx, func(ctx context.Context) (cancel.Answer, error) {
 		return x.service.JobEnded(ctx, x.self, variable(x.job, "CI_JOB_STATUS"))
@@ -143,7 +144,7 @@ func (x *index) watch(ctx context.Context, checkFirst bool) (_ context.Context, 
 	var answer cancel.Answer
 	if checkFirst {
 		answer = x.wait(ctx, x.runs)
-		x.heed(ctx, answer, stopStage)
+		x.stopIfRedundant(ctx, answer, stopStage)
 	}
 	polling, stopPolling := context.WithCancel(stage)
 	done := make(chan struct{})
@@ -160,7 +161,7 @@ func (x *index) watch(ctx context.Context, checkFirst bool) (_ context.Context, 
 			if answer, err = x.poll(polling); err != nil && polling.Err() == nil {
 				x.warn(err)
 			}
-			x.heed(ctx, answer, stopStage)
+			x.stopIfRedundant(ctx, answer, stopStage)
 		}
 	}()
 	return stage, func() {
@@ -181,8 +182,8 @@ func (x *index) poll(ctx context.Context) (cancel.Answer, error) {
 	return x.runs(ctx)
 }
 
-// heed stops a redundant job, unless GitLab is to do it.
-func (x *index) heed(ctx context.Context, answer cancel.Answer, stop context.CancelCauseFunc) {
+// stopIfRedundant stops a redundant job, unless GitLab is to do it.
+func (x *index) stopIfRedundant(ctx context.Context, answer cancel.Answer, stop context.CancelCauseFunc) {
 	if !answer.Redundant || !x.self.Interruptible || x.memory.Told {
 		return
 	}

@@ -12,10 +12,9 @@ import (
 	"sync"
 	"time"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/executor"
+	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/job/shell"
-	"gitlab.com/ptb-ci/ptb/internal/job/worker"
 )
 
 // shareDir is the one folder that the driver shares with a balanced job. It
@@ -50,51 +49,69 @@ func (s shareDir) create() error {
 
 func (s shareDir) remove() error { return os.RemoveAll(s.path) }
 
-// prelude starts the main script, and gives it `ptb queue`.
-func (j *balancedJob) prelude() string {
-	text := fmt.Sprintf("#!/usr/bin/env bash\nexport PATH=%s:\"$PATH\" %s=%s\n", shell.Quote(j.share.path), worker.SocketVariable, shell.Quote(j.share.socket()))
-	if _, set := j.job.Variable("PATH"); set { // the script is about to replace it
-		text += fmt.Sprintf("ptb() { %s \"$@\"; }; export -f ptb\n", shell.Quote(j.share.link()))
+// prelude starts the main script, and gives it ptb, with or without the driver's socket.
+func (s mainScript) prelude(withSocket bool) string {
+	text := fmt.Sprintf("#!/usr/bin/env bash\nexport PATH=%s:\"$PATH\"\n", shell.Quote(s.share.path))
+	if withSocket {
+		text += fmt.Sprintf("export %s=%s\n", api.SocketVariable, shell.Quote(s.share.socket()))
+	}
+	if _, set := s.job.Variable("PATH"); set { // the script is about to replace it
+		text += fmt.Sprintf("ptb() { %s \"$@\"; }; export -f ptb\n", shell.Quote(s.share.link()))
 	}
 	return text
 }
 
-// serve answers `ptb queue` in every mode, if only to refuse it. What it
-// returns stops the server and waits for a call in progress.
-func (j *balancedJob) serve(ctx context.Context, server *worker.Server) (stop func(), err error) {
-	listener, err := j.listen()
+// maxBody has room for the most files that a run may have, with names of a usual length.
+const maxBody = 256 << 20
+
+// serve answers the job's calls. What it returns stops the server, and waits for the calls in progress.
+func (s mainScript) serve(ctx context.Context, coordinator api.Coordinator, w *watcher) (stop func(), err error) {
+	listener, err := s.listen()
 	if err != nil {
 		return nil, fmt.Errorf("opening the job's socket: %w", err)
 	}
+	handler := api.NewHandler(func(*http.Request) (api.Coordinator, error) { return coordinator, nil }, maxBody)
+	handler.Watch(w)
+	handler.AnswerV1(w)
+
 	ctx, cancel := context.WithCancel(ctx)
+	var answering sync.RWMutex
 	web := &http.Server{
-		Handler: server.Handler(), ReadHeaderTimeout: 10 * time.Second, MaxHeaderBytes: 8 << 10,
-		BaseContext: func(net.Listener) context.Context { return ctx },
+		ReadHeaderTimeout: 10 * time.Second, MaxHeaderBytes: 8 << 10, BaseContext: func(net.Listener) context.Context { return ctx },
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			answering.RLock()
+			defer answering.RUnlock()
+			if ctx.Err() != nil {
+				panic(http.ErrAbortHandler) // drops the connection
+			}
+			handler.ServeHTTP(w, r)
+		}),
 	}
 	go func() { _ = web.Serve(listener) }()
-	stop = sync.OnceFunc(func() {
+	return func() {
 		cancel()
 		_ = web.Close()
-		server.Close()
-	})
-	if j.mode == balance.Queue && j.delegated() {
-		probe := fmt.Sprintf("[[ -S %s ]] && %s --version >/dev/null", shell.Quote(j.share.socket()), shell.Quote(j.share.link()))
-		if j.reports.Do(ctx, probe) != nil {
-			stop()
-			return nil, refused{errors.New("queue mode needs ptb's socket and binary inside the job's environment, and this runner's wrapped driver doesn't share them; " +
-				"set PTB_MODE: rerun, and pass $PTB_FILES to the test command in place of `ptb queue`")}
-		}
-	}
-	return stop, nil
+		answering.Lock()
+		defer answering.Unlock()
+	}, nil
+}
+
+var errNoSocket = errors.New("queue mode needs ptb's socket and binary inside the job's environment, and this runner's wrapped driver doesn't share them; " +
+	"set PTB_MODE: rerun, and pass $PTB_FILES to the test command in place of `ptb queue`, or set PTB_URL and download ptb")
+
+// reachesSocket is false if a wrapped driver doesn't share the socket and the binary with the job.
+func (s mainScript) reachesSocket(ctx context.Context) bool {
+	probe := fmt.Sprintf("[[ -S %s ]] && %s --version >/dev/null", shell.Quote(s.share.socket()), shell.Quote(s.share.link()))
+	return !s.delegated() || s.scripts(s.stage).Do(ctx, probe) == nil
 }
 
 // listen admits the job's user. On this host it admits only the job's own
 // processes. A wrapped driver's user is unknown, so there it admits whoever can reach the folder.
-func (j *balancedJob) listen() (net.Listener, error) {
-	if err := j.share.create(); err != nil {
+func (s mainScript) listen() (net.Listener, error) {
+	if err := s.share.create(); err != nil {
 		return nil, err
 	}
-	socket := j.share.socket()
+	socket := s.share.socket()
 	if err := os.Remove(socket); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -102,11 +119,11 @@ func (j *balancedJob) listen() (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	if j.delegated() {
+	if s.delegated() {
 		return listener, os.Chmod(socket, 0o666)
 	}
-	if err = os.Chmod(socket, 0o600); err == nil && j.runAs != nil {
-		err = os.Lchown(socket, j.runAs.UID, j.runAs.GID)
+	if err = os.Chmod(socket, 0o600); err == nil && s.runAs != nil {
+		err = os.Lchown(socket, s.runAs.UID, s.runAs.GID)
 	}
 	return ownProcesses{listener}, err
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -11,28 +10,10 @@ import (
 	"gitlab.com/ptb-ci/ptb/internal/human"
 	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
 	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
-	"gitlab.com/ptb-ci/ptb/internal/job/worker"
 )
 
 // notes is for remarks that aren't a command's output.
 var notes = joblog.Log{Writer: os.Stderr}
-
-func queueCommand() *cli.Command {
-	return &cli.Command{
-		Name: "queue", Usage: "inside a job: run a command once a batch, until no file is left", ArgsUsage: "-- COMMAND...",
-		Flags: []cli.Flag{
-			&cli.IntSliceFlag{Name: "accept-exit-code", Usage: "count `CODE` as success, such as pytest's 5 for a batch with no selected tests"},
-			&cli.BoolFlag{Name: "no-append", Usage: "don't append the files; the command reads PTB_FILES or PTB_FILES_PATH"},
-		},
-		Action: func(c *cli.Context) error {
-			if !c.Args().Present() {
-				return errors.New("give the test command, as in: ptb queue -- bundle exec rspec")
-			}
-			code, err := worker.Command{Args: c.Args().Slice(), Accept: c.IntSlice("accept-exit-code"), NoAppend: c.Bool("no-append")}.Run(c.Context)
-			return exit{code, err}
-		},
-	}
-}
 
 func listCommand() *cli.Command {
 	return &cli.Command{

@@ -1,5 +1,5 @@
-// Command ptb is a GitLab Runner custom executor driver that balances the
-// tests of parallel jobs, and the commands that go with it.
+// Command ptb balances the tests of GitLab's parallel jobs. It is the worker inside
+// a job, the server, a custom executor driver, and the commands that go with them.
 package main
 
 import (
@@ -82,9 +82,10 @@ func newApp() *cli.App {
 	}
 	for category, commands := range map[string][]*cli.Command{
 		"called by GitLab Runner": stageCommands(),
-		"for developers":          {queueCommand(), listCommand(), simulateCommand()},
+		"inside a job":            {queueCommand(), splitCommand(), verifyCommand()},
+		"for developers":          {listCommand(), simulateCommand(), reportCommand()},
 		"for the admin": {
-			runnerConfigCommand(), doctorCommand(), reportCommand(), batchesCommand(), timingsCommand(),
+			runnerConfigCommand(), doctorCommand(), batchesCommand(), timingsCommand(),
 			refCommand(), serveCommand(), migrateCommand(), maintainCommand(),
 		},
 	} {

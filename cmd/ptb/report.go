@@ -5,31 +5,39 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/urfave/cli/v2"
 
 	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/human"
 	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
 	"gitlab.com/ptb-ci/ptb/internal/job/shell"
+	"gitlab.com/ptb-ci/ptb/internal/job/worker"
 	"gitlab.com/ptb-ci/ptb/internal/report"
 )
 
-func runFlags(more ...cli.Flag) []cli.Flag {
-	return append([]cli.Flag{
-		configFlag(),
-		&cli.Int64Flag{Name: "pipeline", Required: true, Usage: "the pipeline's `ID`, as in its URL", Base: 10},
-		&cli.StringFlag{Name: "job", Usage: "only the group of this `NAME`, without \" i/N\""},
-	}, more...)
+func pipelineFlag(required bool, usage string) cli.Flag {
+	return &cli.Int64Flag{Name: "pipeline", Required: required, Usage: "the pipeline's `ID`, as in its URL" + usage, Base: 10, DefaultText: "none"}
 }
 
-func groupNames(runs []balance.RunRecord) string {
-	var names []string
+func jobFlag() cli.Flag {
+	return &cli.StringFlag{Name: "job", Usage: "only the group of this `NAME`, without \" i/N\""}
+}
+
+// chosenGroups keeps the runs that --job allows.
+func chosenGroups[Run any](c *cli.Context, runs []Run, group func(Run) string) (chosen []Run, names string, err error) {
+	var all []string
 	for _, run := range runs {
-		names = append(names, run.Group)
+		all = append(all, group(run))
+		if !c.IsSet("job") || group(run) == c.String("job") {
+			chosen = append(chosen, run)
+		}
 	}
-	return human.Some(names)
+	if len(chosen) == 0 {
+		err = fmt.Errorf("the pipeline has no group %q; it has %s", c.String("job"), human.Some(all))
+	}
+	return chosen, human.Some(all), err
 }
 
 func readRuns(c *cli.Context, store *balance.Store) ([]balance.RunRecord, error) {
@@ -40,55 +48,91 @@ func readRuns(c *cli.Context, store *balance.Store) ([]balance.RunRecord, error)
 	if len(runs) == 0 {
 		return nil, fmt.Errorf("pipeline %d has no balanced job that started in the last 30 days; give the id from its URL, not its iid", c.Int64("pipeline"))
 	}
-	names := groupNames(runs)
-	if runs = slices.DeleteFunc(runs, func(r balance.RunRecord) bool { return c.IsSet("job") && r.Group != c.String("job") }); len(runs) == 0 {
-		return nil, fmt.Errorf("the pipeline has no group %q; it has %s", c.String("job"), names)
-	}
 	return runs, nil
+}
+
+// readReport asks the job's coordinator about the job's own pipeline, unless the job has database settings and names the pipeline.
+func readReport(c *cli.Context) (r report.Report, err error) {
+	coordinator, connectErr := worker.Connect(variables(c))
+	inJob := !errors.Is(connectErr, worker.ErrNoCoordinator)
+	if c.IsSet("pipeline") {
+		opened := false
+		err = withStore(func(c *cli.Context, store *balance.Store) error {
+			runs, err := readRuns(c, store)
+			r, opened = report.New(c.Int64("pipeline"), runs), true
+			return err
+		})(c)
+		if opened || !inJob || os.Getenv("CI_PIPELINE_ID") != fmt.Sprint(c.Int64("pipeline")) {
+			return r, err
+		}
+	}
+	if !inJob {
+		return r, errors.New("give --pipeline; or, in a job, set PTB_URL to see the job's own pipeline")
+	}
+	if connectErr != nil {
+		return r, connectErr
+	}
+	if r, err = coordinator.Report(c.Context, api.Empty{}); err == nil && len(r.Groups) == 0 {
+		err = errors.New("no job of this pipeline has called ptb yet; put `ptb report` in a later stage than the tests")
+	}
+	return r, err
 }
 
 func reportCommand() *cli.Command {
 	return &cli.Command{
 		Name: "report", Usage: "draw where a pipeline's time went", ArgsUsage: "[FILE]",
-		Flags: runFlags(jsonFlag(), &cli.BoolFlag{Name: "html", Usage: "write one self-contained page, to FILE or standard output"}),
-		Action: withStore(func(c *cli.Context, store *balance.Store) error {
-			if c.Bool("json") && c.Bool("html") || c.NArg() > 1 || c.NArg() == 1 && !c.Bool("html") {
-				return errors.New("end the command with --json, --html, or --html FILE")
-			}
-			runs, err := readRuns(c, store)
-			if err != nil {
-				return err
-			}
-			r := report.New(c.Int64("pipeline"), runs)
-			switch {
-			case c.Bool("json"):
-				return printJSON(r)
-			case !c.Bool("html"):
-				fmt.Print(r.Text())
-				return nil
-			case c.NArg() == 0:
-				return r.HTML(os.Stdout)
-			}
-			var page bytes.Buffer
-			if err := r.HTML(&page); err != nil {
-				return err
-			}
-			return os.WriteFile(c.Args().First(), page.Bytes(), 0o644)
-		}),
+		Flags: []cli.Flag{
+			configFlag(), pipelineFlag(false, "; a job needn't name its own"), jobFlag(), urlFlag(), jsonFlag(),
+			&cli.BoolFlag{Name: "html", Usage: "write one self-contained page, to FILE or standard output"},
+		},
+		Action: showReport,
 	}
+}
+
+func showReport(c *cli.Context) error {
+	if c.Bool("json") && c.Bool("html") || c.NArg() > 1 || c.NArg() == 1 && !c.Bool("html") {
+		return errors.New("end the command with --json, --html, or --html FILE")
+	}
+	r, err := readReport(c)
+	if err == nil {
+		r.Groups, _, err = chosenGroups(c, r.Groups, func(g report.Group) string { return g.Name })
+	}
+	switch {
+	case err != nil:
+		return err
+	case c.Bool("json"):
+		return printJSON(r)
+	case !c.Bool("html"):
+		fmt.Print(r.Text())
+		return nil
+	case c.NArg() == 0:
+		return r.HTML(os.Stdout)
+	}
+	var page bytes.Buffer
+	if err := r.HTML(&page); err != nil {
+		return err
+	}
+	return os.WriteFile(c.Args().First(), page.Bytes(), 0o644)
 }
 
 func batchesCommand() *cli.Command {
 	return &cli.Command{
 		Name: "batches", Usage: "print a node's batches in order, one a line and quoted for a shell, to repeat a failure",
-		Flags: runFlags(&cli.IntFlag{Name: "node", Required: true, Usage: "the node's `INDEX`, from 1", Base: 10}, jsonFlag()),
+		Flags: []cli.Flag{
+			configFlag(), pipelineFlag(true, ""), jobFlag(), jsonFlag(),
+			&cli.IntFlag{Name: "node", Required: true, Usage: "the node's `INDEX`, from 1", Base: 10},
+		},
 		Action: withStore(func(c *cli.Context, store *balance.Store) error {
 			runs, err := readRuns(c, store)
 			if err != nil {
 				return err
 			}
+			runs, names, err := chosenGroups(c, runs, func(r balance.RunRecord) string { return r.Group })
+			if err != nil {
+				return err
+			}
 			if len(runs) > 1 {
-				return fmt.Errorf("the pipeline has the groups %s; choose one with --job", groupNames(runs))
+				return fmt.Errorf("the pipeline has the groups %s; choose one with --job", names)
 			}
 			if node, nodes := c.Int("node"), len(runs[0].Left); node < 1 || node > nodes {
 				return fmt.Errorf("--node is %d, and the group has nodes 1 to %d", node, nodes)

@@ -173,6 +173,7 @@ type Listed struct {
 	Exclude []string      `json:"exclude"`
 	Dir     string        `json:"dir"`
 	Files   PerFile[File] `json:"files"`
+	Unused  []string      `json:"unused,omitempty"` // patterns that matched nothing
 }
 
 // EndRequest tells the driver that a worker has done its part.

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
+	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/job/junit"
 )
 
@@ -40,15 +40,15 @@ func (r Reader) Read(paths []string) (all map[string]junit.Timing, leftOut strin
 		}
 		leftOut = cmp.Or(leftOut, report.Foreign)
 		for name, timing := range report.Files {
-			if name == "." || len(name) > jobfiles.MaxName || strings.ContainsAny(name, "\x00\n") {
+			if name == "." || len(name) > balance.MaxName || strings.ContainsAny(name, "\x00\n") {
 				return nil, "", fmt.Errorf("reading %s: %.80q isn't a test file's name", path, name)
 			}
 			counts[name]++
 			mean := all[name].Seconds
 			all[name] = junit.Timing{Seconds: mean + (timing.Seconds-mean)/counts[name], Failed: timing.Failed || all[name].Failed}
 		}
-		if len(all) > jobfiles.MaxFiles {
-			return nil, "", fmt.Errorf("reading %s: there are over %d test files, the limit for one group", path, jobfiles.MaxFiles)
+		if len(all) > balance.MaxFiles {
+			return nil, "", fmt.Errorf("reading %s: there are over %d test files, the limit for one group", path, balance.MaxFiles)
 		}
 	}
 	return all, leftOut, nil

@@ -59,27 +59,35 @@ func (d Delivery) Words() string {
 // Lines is the content of the file at PTB_FILES_PATH.
 func (d Delivery) Lines() string { return strings.Join(d.Files, "\n") + "\n" }
 
-// Pieces divides the batch so that each piece fits in one variable or argument.
+// Parts divides the batch so that each part fits in one variable or argument.
 // That is far below the limit for a command line, but npm and others pass theirs to sh -c as one.
-func (d Delivery) Pieces() (pieces []Delivery) {
+func (d Delivery) Parts() (parts []Delivery) {
 	const most = maxVariable - 16<<10 // leaves room for the command itself
 	size := most
 	for _, name := range d.Files {
 		length := len(shell.Pattern(name)) + len(` "./"`)
 		if size += length; size > most {
-			pieces, size = append(pieces, Delivery{Batch: d.Batch, NotFiles: d.NotFiles}), length
+			parts, size = append(parts, Delivery{Batch: d.Batch, NotFiles: d.NotFiles}), length
 		}
-		last := &pieces[len(pieces)-1]
+		last := &parts[len(parts)-1]
 		last.Files = append(last.Files, name)
 	}
-	return pieces
+	return parts
 }
 
 // FilesPath is the value of PTB_FILES_PATH.
 func (c Checkout) FilesPath() string { return c.Scratch + "/files" }
 
-// Deliver writes the batch's list and its environment file.
-func (c Checkout) Deliver(ctx context.Context, d Delivery) error {
+// WriteList writes the file at PTB_FILES_PATH.
+func (c Checkout) WriteList(ctx context.Context, d Delivery) error {
+	if err := c.writeText(ctx, c.FilesPath(), d.Lines()); err != nil {
+		return fmt.Errorf("writing the batch's list: %w", err)
+	}
+	return nil
+}
+
+// WriteEnvironment writes the file from which a script gets the batch's variables.
+func (c Checkout) WriteEnvironment(ctx context.Context, d Delivery) error {
 	words := d.Words()
 	env := fmt.Sprintf("export PTB_BATCH=%d PTB_FILES_PATH=%s\n", d.Batch, shell.Quote(c.FilesPath()))
 	if len(words) <= maxVariable {
@@ -88,17 +96,13 @@ func (c Checkout) Deliver(ctx context.Context, d Delivery) error {
 		// The script's shell sees the local value; its children get the exported one.
 		env += "export PTB_FILES=" + tooLong + "\nlocal +x PTB_FILES=" + shell.Quote(words)
 	}
-	err := c.Do(ctx, fmt.Sprintf(`
-		mkdir -p "$scratch"
-		printf %%s %s >"$scratch/files"
-		printf %%s %s >"$scratch/env"`, shell.Quote(d.Lines()), shell.Quote(env)))
-	if err != nil {
+	if err := c.writeText(ctx, c.Scratch+"/env", env); err != nil {
 		return fmt.Errorf("writing the batch's environment file: %w", err)
 	}
 	return nil
 }
 
-// WithDelivery wraps a stage's script so that it runs with the delivered batch.
+// WithDelivery wraps a stage's script so that it runs with those variables.
 // It runs in a function, since only there can a variable be local.
 func (c Checkout) WithDelivery(script string) string {
 	return fmt.Sprintf("ptb_script() {\n. %s || exit\n%s\n}\nptb_script\n", shell.Quote(c.Scratch+"/env"), script)

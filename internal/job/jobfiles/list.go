@@ -13,20 +13,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/balance/policy"
 	"gitlab.com/ptb-ci/ptb/internal/job/shell"
-)
-
-// Limits on a group.
-const (
-	MaxFiles = 500_000
-	MaxName  = 2000 // bytes; Postgres can't index much more
 )
 
 // Listing is a group's tests.
@@ -35,202 +31,20 @@ type Listing struct {
 	// NotFiles are the items of a list that would need a pattern or "./" to be passed, but aren't files.
 	NotFiles []string
 	Unused   []string // patterns that matched nothing, though others did
-}
-
-// Without a repository, as under GIT_STRATEGY=none, an empty one lets git apply the ignore files.
-const listHead = `
-cd "$root"
-[[ -d $dir ]] || { printf 'PTB_DIR is %q, which is no folder of the checkout; give its path from the top of the repository' "$dir" >&2; exit 64; }
-if ! git rev-parse --git-dir >/dev/null 2>&1; then
-  git init -q --bare "$scratch/git"
-  export GIT_DIR=$scratch/git GIT_WORK_TREE=$root
-fi
-cd "./$dir"
-git() { command git -c core.quotePath=true "$@"; }
-`
-
-const listGlob = `
-part files; git ls-files -t --cached --recurse-submodules; git ls-files -t --others --exclude-standard
-part deleted; git ls-files --deleted
-`
-
-const listFile = `
-[[ -f $list || $list == /* ]] || list=$root/$list
-[[ -f $list && -r $list ]] || {
-  printf 'PTB_LIST names %q, which is no readable file; commit it or get it from an artifact, since ptb reads it before before_script' "$list" >&2; exit 64; }
-part list; cat -- "$list"
-`
-
-const listSizes = `
-part sizes; git ls-tree -r -l HEAD 2>/dev/null || :
-`
-
-// List finds the selected tests.
-func (c Checkout) List(ctx context.Context, s Selection) (Listing, error) {
-	script := listHead + listGlob + listSizes
-	if s.List != "" {
-		script = listHead + "list=" + shell.Quote(s.List) + listFile + listSizes
-	}
-	l := lister{Selection: s, used: make([]bool, len(s.Glob))}
-	if err := c.ask(ctx, strings.NewReader(script), l.read); err != nil {
-		return Listing{}, err
-	}
-	l.sort()
-	listing := Listing{Files: slices.DeleteFunc(l.files, func(f policy.File) bool { return f.Size == deleted })}
-	for i, pattern := range s.Glob {
-		if !l.used[i] {
-			listing.Unused = append(listing.Unused, pattern)
-		}
-	}
-	switch folder := path.Join(c.Root, c.Dir); {
-	case len(listing.Files) > 0 && s.List != "":
-		return listing, c.findNotFiles(ctx, &listing)
-	case len(listing.Files) > 0:
-		return listing, nil
-	case l.excluded > 0:
-		return listing, mistake("PTB_EXCLUDE %q leaves out all %d files in %s; narrow it", strings.Join(s.Exclude, " "), l.excluded, folder)
-	case s.List != "":
-		return listing, mistake("PTB_LIST names %q, which is empty; put one item on each line", s.List)
-	default:
-		return listing, mistake("PTB_GLOB %q matches no file in %s; patterns are case-sensitive, and files that git ignores don't count. Try it with `ptb list`", strings.Join(s.Glob, " "), folder)
-	}
-}
-
-// deleted, as a size, marks a file that git tracks and the disk lacks.
-const deleted = -1
-
-type lister struct {
-	Selection
-	files    []policy.File
-	used     []bool // by pattern
-	excluded int
-}
-
-func (l *lister) read(part string, content io.Reader) error {
-	each := l.addFile
-	switch part {
-	case "list":
-		each = l.addItem
-		content = transform.NewReader(content, unicode.BOMOverride(transform.Nop))
-	case "deleted":
-		each = l.markDeleted
-	case "sizes":
-		each = l.addSize
-	}
-	l.sort()
-	lines := bufio.NewScanner(content)
-	for lines.Scan() {
-		if err := each(lines.Text()); err != nil {
-			return err
-		}
-	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return mistake("the list has a line of over %d bytes; put one item on each line", MaxName)
-	}
-	return lines.Err()
-}
-
-func (l *lister) sort() {
-	slices.SortFunc(l.files, func(a, b policy.File) int { return cmp.Compare(a.Path, b.Path) })
-	l.files = slices.Compact(l.files)
-}
-
-func (l *lister) find(quoted string) *policy.File {
-	i, found := slices.BinarySearchFunc(l.files, unquote(quoted), func(f policy.File, name string) int { return cmp.Compare(f.Path, name) })
-	if !found {
-		return &policy.File{}
-	}
-	return &l.files[i]
-}
-
-// unquote undoes git's quoting, which is that of C.
-func unquote(name string) string {
-	if plain, err := strconv.Unquote(name); err == nil && name[0] == '"' {
-		return plain
-	}
-	return name
-}
-
-// addFile takes a line of ls-files -t. S is a file outside a sparse checkout.
-func (l *lister) addFile(line string) error {
-	tag, quoted, _ := strings.Cut(line, " ")
-	name, matched := unquote(quoted), false
-	if tag == "S" || name == "" || strings.HasSuffix(name, "/") {
-		return nil
-	}
-	for i, pattern := range l.Glob {
-		if (!matched || !l.used[i]) && doublestar.MatchUnvalidated(pattern, name) {
-			matched, l.used[i] = true, true
-		}
-	}
-	if !matched {
-		return nil
-	}
-	return l.add(name)
-}
-
-func (l *lister) addItem(line string) error {
-	if item := strings.TrimSpace(line); item != "" {
-		return l.add(item)
-	}
-	return nil
-}
-
-func (l *lister) add(name string) error {
-	switch {
-	case l.Selection.excluded(name):
-		l.excluded++
-		return nil
-	case strings.ContainsAny(name, "\n\r\x00"):
-		return mistake("the name %.200q has a newline, carriage return or NUL in it, so it can't be passed one a line; rename it, or leave it out with PTB_EXCLUDE", name)
-	case !utf8.ValidString(name):
-		return mistake("the name %.200q isn't UTF-8; rename the file or save the list as UTF-8, or leave it out with PTB_EXCLUDE", name)
-	case len(name) > MaxName:
-		return mistake("the name %.60q... is over the limit of %d bytes; shorten it", name, MaxName)
-	case len(l.files) == MaxFiles:
-		return mistake("there are more than %d files, the limit for one group; divide them among several jobs", MaxFiles)
-	}
-	l.files = append(l.files, policy.File{Path: name})
-	return nil
-}
-
-func (l *lister) markDeleted(line string) error {
-	l.find(line).Size = deleted
-	return nil
-}
-
-// addSize takes a line of ls-tree -l: mode, type, object, size, a tab, and the name.
-func (l *lister) addSize(line string) error {
-	about, name, _ := strings.Cut(line, "\t")
-	if f, fields := l.find(name), strings.Fields(about); len(fields) == 4 && f.Size != deleted {
-		f.Size, _ = strconv.ParseInt(fields[3], 10, 64)
-		f.Blob, _ = strconv.ParseInt(fmt.Sprintf("%.15s", fields[2]), 16, 64)
-	}
-	return nil
-}
-
-func (c Checkout) findNotFiles(ctx context.Context, l *Listing) error {
-	var odd []string
-	for _, f := range l.Files {
-		if shell.Pattern(shell.Argument(f.Path)) != f.Path {
-			odd = append(odd, f.Path)
-		}
-	}
-	if len(odd) == 0 {
-		return nil
-	}
-	script := `cd "$root/$dir"; part missing; for item in ` + shell.Join(odd) + `; do [[ -e $item ]] || printf '%s\n' "$item"; done`
-	return c.ask(ctx, strings.NewReader(script), func(_ string, content io.Reader) error {
-		lines := bufio.NewScanner(content)
-		for lines.Scan() {
-			l.NotFiles = append(l.NotFiles, lines.Text())
-		}
-		return lines.Err()
-	})
+	Made     []string // files that match, but were left out because the job's script made them
 }
 
 // Paths are the files' names.
 func (l Listing) Paths() []string { return policy.Paths(l.Files) }
+
+// Find returns the file with the given name, or nil.
+func (l Listing) Find(name string) *policy.File {
+	i, found := slices.BinarySearchFunc(l.Files, name, func(f policy.File, name string) int { return cmp.Compare(f.Path, name) })
+	if !found {
+		return nil
+	}
+	return &l.Files[i]
+}
 
 // ListHere lists the tests of a checkout on this machine.
 func ListHere(ctx context.Context, root, dir string, s Selection) (Listing, error) {
@@ -238,10 +52,195 @@ func ListHere(ctx context.Context, root, dir string, s Selection) (Listing, erro
 	if err != nil {
 		return Listing{}, err
 	}
-	scratch, err := os.MkdirTemp("", "ptb-list-")
-	if err != nil {
+	return Checkout{Disk: Local{}, Root: root, Dir: dir}.List(ctx, s)
+}
+
+// List finds the selected tests.
+func (c Checkout) List(ctx context.Context, s Selection) (Listing, error) {
+	switch kinds, err := c.Disk.kinds(ctx, []string{c.folder()}); {
+	case err != nil:
 		return Listing{}, err
+	case kinds[0] != aFolder:
+		return Listing{}, mistake("PTB_DIR is %q, which is no folder of the checkout; give its path from the top of the repository", c.Dir)
 	}
-	defer func() { _ = os.RemoveAll(scratch) }()
-	return Checkout{Run: Local, Root: root, Dir: dir, Scratch: scratch}.List(ctx, s)
+	l := lister{Checkout: c, Selection: s}
+	list := l.listMatches
+	if s.List != "" {
+		list = l.listItems
+	}
+	switch err := list(ctx); {
+	case err != nil:
+		return Listing{}, err
+	case len(l.Files) == 0 && len(l.Made) > 0:
+		return Listing{}, mistake("PTB_GLOB %q matches only files that this job's script made, such as %q; if they are tests, start the pattern with their folder, or use --list", strings.Join(s.Glob, " "), l.Made[0])
+	case len(l.Files) > 0 || s.AllowEmpty:
+		return l.Listing, nil
+	case l.excludedFiles > 0:
+		return Listing{}, mistake("PTB_EXCLUDE %q leaves out all %d files in %s; narrow it", strings.Join(s.Exclude, " "), l.excludedFiles, c.folder())
+	case s.List != "":
+		return Listing{}, mistake("PTB_LIST names %q, which is empty; put one item on each line, or set PTB_ALLOW_EMPTY if there may be nothing to run", s.List)
+	default:
+		return Listing{}, mistake("PTB_GLOB %q matches no file in %s; patterns are case-sensitive, and files that git ignores don't count. Try it with `ptb list`", strings.Join(s.Glob, " "), c.folder())
+	}
+}
+
+// lister builds a listing.
+type lister struct {
+	Checkout
+	Selection
+	Listing
+	excludedFiles int
+}
+
+// listMatches leaves out what the job's script has made, such as a venv that git doesn't ignore,
+// unless a pattern is plainly meant for such files.
+func (l *lister) listMatches(ctx context.Context) error {
+	entries, err := l.Disk.walk(ctx, l.Checkout, wanted{file: l.matches, folder: l.mayMatchIn})
+	if err != nil {
+		return err
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.name, b.name) })
+	var meant Selection
+	for _, pattern := range l.Glob {
+		matches := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return !doublestar.MatchUnvalidated(pattern, e.name) })
+		if len(matches) == 0 {
+			l.Unused = append(l.Unused, pattern)
+		} else if l.isForMadeFiles(pattern, matches) {
+			meant.Glob = append(meant.Glob, pattern)
+		}
+	}
+	for _, e := range entries {
+		if l.madeByScript(e.created) && !meant.matches(e.name) && !l.excluded(e.name) {
+			l.Made = append(l.Made, e.name)
+		} else if err := l.add(e.file()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *lister) madeByScript(created time.Time) bool {
+	return !l.ScriptBegan.IsZero() && !created.Before(l.ScriptBegan)
+}
+
+// isForMadeFiles is true of a pattern that matches only what the script has made, and names the folder:
+// either the script made that too, as with dist/**/*.test.js, or the files lie right in it.
+func (l *lister) isForMadeFiles(pattern string, matches []entry) bool {
+	if slices.ContainsFunc(matches, func(e entry) bool { return !l.madeByScript(e.created) }) {
+		return false
+	}
+	folder, _ := doublestar.SplitPattern(pattern)
+	return folder != "." && l.madeByScript(creationTime(l.inFolder(folder))) ||
+		!slices.ContainsFunc(matches, func(e entry) bool { return path.Dir(e.name) != folder })
+}
+
+func (e entry) file() policy.File {
+	blob, _ := strconv.ParseInt(fmt.Sprintf("%.15s", e.object), 16, 64)
+	return policy.File{Path: e.name, Size: e.size, Blob: blob}
+}
+
+func (l *lister) add(f policy.File) error {
+	switch name := f.Path; {
+	case l.excluded(name):
+		l.excludedFiles++
+		return nil
+	case strings.ContainsAny(name, "\n\r\x00"):
+		return mistake("the name %.200q has a newline, carriage return or NUL in it, so it can't be passed one a line; rename it, or leave it out with PTB_EXCLUDE", name)
+	case !utf8.ValidString(name):
+		return mistake("the name %.200q isn't UTF-8; rename the file or save the list as UTF-8, or leave it out with PTB_EXCLUDE", name)
+	case len(name) > balance.MaxName:
+		return mistake("the name %.60q... is over the limit of %d bytes; shorten it", name, balance.MaxName)
+	case len(l.Files) == balance.MaxFiles:
+		return mistake("there are more than %d files, the limit for one group; divide them among several jobs", balance.MaxFiles)
+	}
+	l.Files = append(l.Files, f)
+	return nil
+}
+
+func (l *lister) listItems(ctx context.Context) error {
+	if err := l.readList(ctx); err != nil {
+		return err
+	}
+	slices.SortFunc(l.Files, func(a, b policy.File) int { return cmp.Compare(a.Path, b.Path) })
+	l.Files = slices.Compact(l.Files)
+	l.addSizes(ctx)
+	return l.findNotFiles(ctx)
+}
+
+func (l *lister) readList(ctx context.Context) error {
+	name := l.Selection.List
+	if _, inJob := l.Disk.(Local); inJob && name == "-" {
+		return l.addItems(name, os.Stdin)
+	}
+	places := []string{l.inFolder(name), path.Join(l.Root, name)}
+	if path.IsAbs(name) {
+		places = places[:1]
+	}
+	kinds, err := l.Disk.kinds(ctx, places)
+	if err != nil {
+		return err
+	}
+	i := slices.Index(kinds, aFile)
+	if i < 0 {
+		return mistake("PTB_LIST names %q, which is no readable file; commit it or get it from an artifact, or have the script write it and then call `ptb queue` or `ptb split`", name)
+	}
+	return l.Disk.read(ctx, places[i:i+1], l.addItems)
+}
+
+func (l *lister) inFolder(name string) string {
+	if path.IsAbs(name) {
+		return name
+	}
+	return l.folder() + "/" + name
+}
+
+func (l *lister) addItems(_ string, content io.Reader) error {
+	lines := bufio.NewScanner(transform.NewReader(content, unicode.BOMOverride(transform.Nop)))
+	for lines.Scan() {
+		if item := strings.TrimSpace(lines.Text()); item != "" {
+			if err := l.add(policy.File{Path: item}); err != nil {
+				return err
+			}
+		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return mistake("the list has a line of over %d bytes; put one item on each line", balance.MaxName)
+	}
+	return lines.Err()
+}
+
+// addSizes asks git about the items that are files. Sizes only improve guesses, so a failure is ignored.
+func (l *lister) addSizes(ctx context.Context) {
+	entries, _ := l.Disk.walk(ctx, l.Checkout, wanted{
+		file: func(name string) bool { return l.Find(name) != nil },
+		folder: func(name string) bool {
+			i, _ := slices.BinarySearchFunc(l.Files, name+"/", func(f policy.File, name string) int { return cmp.Compare(f.Path, name) })
+			return name == "." || i < len(l.Files) && strings.HasPrefix(l.Files[i].Path, name+"/")
+		},
+	})
+	for _, e := range entries {
+		*l.Find(e.name) = e.file()
+	}
+}
+
+func (l *lister) findNotFiles(ctx context.Context) error {
+	var odd, paths []string
+	for _, f := range l.Files {
+		if shell.Pattern(shell.Argument(f.Path)) != f.Path {
+			odd, paths = append(odd, f.Path), append(paths, l.inFolder(f.Path))
+		}
+	}
+	if len(odd) == 0 {
+		return nil
+	}
+	kinds, err := l.Disk.kinds(ctx, paths)
+	if err != nil {
+		return err
+	}
+	for i, item := range odd {
+		if kinds[i] == absent {
+			l.NotFiles = append(l.NotFiles, item)
+		}
+	}
+	return nil
 }

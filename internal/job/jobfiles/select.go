@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
 )
@@ -13,7 +14,10 @@ import (
 // Selection is how a job names its tests: by Glob or by List.
 type Selection struct {
 	Glob, Exclude []string
-	List          string
+	List          string // a file, or inside a job "-" for standard input
+	AllowEmpty    bool
+	// ScriptBegan, if set, tells the files that the job's script has made from those that the job started with.
+	ScriptBegan time.Time
 }
 
 // NewSelection checks the values of PTB_GLOB, PTB_EXCLUDE and PTB_LIST.
@@ -43,6 +47,18 @@ func patterns(variable, value string) (all []string, err error) {
 		}
 	}
 	return all, err
+}
+
+func (s Selection) matches(name string) bool {
+	return slices.ContainsFunc(s.Glob, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, name) })
+}
+
+// mayMatchIn goes by the plain folders that each pattern starts with.
+func (s Selection) mayMatchIn(folder string) bool {
+	return slices.ContainsFunc(s.Glob, func(pattern string) bool {
+		plain, _ := doublestar.SplitPattern(pattern)
+		return plain == "." || folder == "." || strings.HasPrefix(folder+"/", plain+"/") || strings.HasPrefix(plain, folder+"/")
+	})
 }
 
 // excluded also leaves out what lies in a folder that a pattern names.

@@ -3,64 +3,34 @@ package worker
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"os/exec"
-	"os/signal"
-	"slices"
-	"strconv"
-	"syscall"
+	"strings"
 
 	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
 	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
 )
 
-// Command is `ptb queue`.
+// Command is `ptb queue` or `ptb split`: a worker inside the job.
 type Command struct {
-	Args     []string // the test command
-	Accept   []int    // exit codes that count as success
-	NoAppend bool     // leave the files to PTB_FILES and PTB_FILES_PATH
+	Mode      balance.Mode
+	Args      []string // the test command
+	Variables Variables
+	// NewFlags are those given that a driver of the first release knows nothing of.
+	NewFlags []string
+	Log      joblog.Log
+	Version  string
 }
 
-// stopped ends the loop with an exit code of its own.
-type stopped struct {
-	code   int
-	reason error
-}
-
-func (s stopped) Error() string { return s.reason.Error() }
-
-// signalled is the cause of a context that a signal ended.
-type signalled struct{ syscall.Signal }
-
-func (s signalled) Error() string { return "stopped by a signal: " + s.String() }
-
-// Run runs the command once a batch, and returns the code to exit with.
+// Run does the node's part, and returns the code to exit with.
 func (c Command) Run(ctx context.Context) (int, error) {
-	socket := os.Getenv(SocketVariable)
-	if socket == "" {
-		return 1, errors.New("`ptb queue` works only in the script of a job that sets PTB_GLOB or PTB_LIST, on a runner that uses ptb")
-	}
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
-	go func() { stop(signalled{(<-signals).(syscall.Signal)}) }()
-
-	driver := newClient(socket)
-	start, err := post[startAnswer](ctx, driver, startPath, struct{}{})
-	if err != nil {
-		return 1, err
-	}
-	driver.session, start.Reports.Run = start.Session, jobfiles.Local
-	loop := Loop{Source: driver, Mode: balance.Queue, Reports: start.Reports, Log: joblog.Log{Writer: os.Stdout}}
-	loop.Run = func(ctx context.Context, d jobfiles.Delivery, stdout, stderr *os.File) (int, error) {
-		return c.runOnce(ctx, start.Reports.Checkout, d, stdout, stderr)
-	}
-	code, err := loop.Drain(ctx)
+	ctx, stop := untilSignal(ctx)
+	defer stop()
+	code, err := c.run(ctx)
 	if s, ok := errors.AsType[stopped](err); ok {
 		return s.code, err
 	}
@@ -73,40 +43,87 @@ func (c Command) Run(ctx context.Context) (int, error) {
 	return code, nil
 }
 
-func (c Command) runOnce(ctx context.Context, checkout jobfiles.Checkout, d jobfiles.Delivery, stdout, stderr *os.File) (int, error) {
-	if err := cmp.Or(os.MkdirAll(checkout.Scratch, 0o755), os.WriteFile(checkout.FilesPath(), []byte(d.Lines()), 0o644)); err != nil {
-		return 0, fmt.Errorf("writing the batch's list: %w", err)
+func (c Command) run(ctx context.Context) (int, error) {
+	client, err := Connect(c.Variables)
+	if err != nil {
+		return 0, err
 	}
-	cmd := exec.CommandContext(ctx, c.Args[0], c.Args[1:]...)
-	if errors.Is(cmd.Err, exec.ErrDot) {
-		cmd.Err = nil // the job's PATH is its own business
+	var watcher api.Watcher = client
+	if !underDriver(c.Variables) {
+		own := &environment{variables: c.Variables}
+		defer own.removeScratch(ctx, c.Log)
+		watcher = own
 	}
-	if !c.NoAppend {
-		cmd.Args = append(cmd.Args, d.Arguments()...)
+	w := Worker{Name: rand.Text(), Mode: c.Mode, Coordinator: client, Disk: jobfiles.Local{}, Log: c.Log, Version: c.Version}
+	w.Job, err = watcher.Start(ctx, api.StartRequest{Worker: w.Name, Mode: c.Mode})
+	switch api.CodeOf(err) {
+	case api.NoRoute:
+		return c.runForFirstRelease(ctx, client)
+	case api.Unavailable:
+		return 0, fmt.Errorf("%w; where its socket can't be shared, set PTB_MODE: rerun, or unset %s and set PTB_URL", err, api.SocketVariable)
 	}
-	cmd.Env = append(os.Environ(), "PTB_FILES="+d.Words(), "PTB_FILES_PATH="+checkout.FilesPath(), "PTB_BATCH="+strconv.Itoa(d.Batch))
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, stdout, stderr
-	cmd.Cancel = func() error {
-		s, _ := errors.AsType[signalled](context.Cause(ctx))
-		return cmd.Process.Signal(s.Signal)
+	if err != nil {
+		return 0, err
 	}
 
-	err := cmd.Run()
-	if cmd.ProcessState == nil {
-		if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-			return 0, stopped{127, err}
-		}
-		return 0, stopped{126, err}
+	tests, testsErr := newTestCommand(c.Args, c.Variables)
+	w.Settings, err = ReadSettings(c.Variables, w.Job)
+	if !underDriver(c.Variables) {
+		c.adviseOffTheDriver(w.Settings, err == nil)
 	}
-	code := cmd.ProcessState.ExitCode()
-	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
-		code = 128 + int(status.Signal())
+	if err = errors.Join(err, testsErr); err != nil {
+		return 0, err
 	}
-	if s, ok := errors.AsType[signalled](context.Cause(ctx)); ok {
-		return 0, stopped{cmp.Or(code, 128+int(s.Signal)), s}
+	w.Selection.ScriptBegan = scriptBegan(c.Variables)
+	code, err := w.Work(ctx, tests)
+	if err == nil {
+		_, err = watcher.End(ctx, api.EndRequest{Worker: w.Name})
 	}
-	if slices.Contains(c.Accept, code) {
-		return 0, nil
+	return code, err
+}
+
+// adviseOffTheDriver says what the driver would have said, or known.
+func (c Command) adviseOffTheDriver(s Settings, valid bool) {
+	var names []string
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		names = append(names, name)
 	}
-	return code, nil
+	for _, warning := range UnknownVariables(names) {
+		c.Log.Warn("%s", warning)
+	}
+	if valid && len(s.Reports) == 0 {
+		c.Log.Say("for exact timings, have the tests write a JUnit report, and name it in PTB_REPORTS; until then each batch's time is divided among its files")
+	}
+}
+
+// runForFirstRelease takes batches from a driver that does the listing and the joining itself.
+func (c Command) runForFirstRelease(ctx context.Context, driver *api.Client) (int, error) {
+	if c.Mode != balance.Queue || len(c.NewFlags) > 0 {
+		return 0, fmt.Errorf("the runner's driver is too old for `ptb %s`; upgrade ptb on this host", strings.Join(append([]string{string(c.Mode)}, c.NewFlags...), " --"))
+	}
+	tests, err := newTestCommand(c.Args, c.Variables)
+	if err != nil {
+		return 0, err
+	}
+	start, err := driver.V1Start(ctx)
+	if err != nil {
+		return 0, err
+	}
+	r := start.Reports
+	reports := jobfiles.Reports{Checkout: jobfiles.Checkout{Disk: jobfiles.Local{}, Root: r.Root, Dir: r.Dir, Scratch: r.Scratch}, Declared: r.Declared, Chosen: r.Chosen}
+	return (&loop{source: firstRelease{driver, start.Session}, tests: tests, mode: c.Mode, reports: reports, log: c.Log}).drain(ctx)
+}
+
+type firstRelease struct {
+	driver  *api.Client
+	session string
+}
+
+func (f firstRelease) Next(ctx context.Context, last *api.Result) (*Batch, error) {
+	b, err := f.driver.V1Next(ctx, f.session, last)
+	if b == nil {
+		return nil, err
+	}
+	return &Batch{Delivery: jobfiles.Delivery{Batch: b.Batch, Files: b.Files, NotFiles: b.NotFiles}, Title: b.Title}, err
 }

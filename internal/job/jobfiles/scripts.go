@@ -1,0 +1,151 @@
+package jobfiles
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gitlab.com/ptb-ci/ptb/internal/job/shell"
+)
+
+// Scripts is a job's disk as the driver reaches it: by running bash in the job's environment. So the
+// driver opens no path that the job controls, and needn't share a disk or a binary with it.
+type Scripts func(ctx context.Context, script io.Reader, stdout *os.File) error
+
+// Without a repository, as under GIT_STRATEGY=none, an empty one lets git apply the ignore files.
+const walkScript = `
+root=%s dir=%s scratch=%s
+cd "$root"
+if ! git rev-parse --git-dir >/dev/null 2>&1; then
+  git init -q --bare "$scratch/git"
+  export GIT_DIR=$scratch/git GIT_WORK_TREE=$root
+fi
+cd "./$dir"
+git() { command git -c core.quotePath=true "$@"; }
+part files; git ls-files -t --cached --recurse-submodules; git ls-files -t --others --exclude-standard
+part deleted; git ls-files --deleted
+part sizes; git ls-tree -r -l HEAD 2>/dev/null || :
+`
+
+func (s Scripts) walk(ctx context.Context, c Checkout, want wanted) ([]entry, error) {
+	found := gitOutput{want: want, files: map[string]entry{}}
+	err := s.ask(ctx, fmt.Sprintf(walkScript, shell.Quote(c.Root), shell.Quote(c.Dir), shell.Quote(c.Scratch)), byLine(found.add))
+	return slices.Collect(maps.Values(found.files)), err
+}
+
+// gitOutput gathers what walkScript prints.
+type gitOutput struct {
+	want  wanted
+	files map[string]entry
+}
+
+func (g gitOutput) add(part, line string) {
+	switch part {
+	case "files": // a tag and a name. The tag S is for a file outside a sparse checkout.
+		tag, quoted, _ := strings.Cut(line, " ")
+		if name := unquote(quoted); tag != "S" && name != "" && !strings.HasSuffix(name, "/") && g.want.file(name) {
+			g.files[name] = entry{name: name}
+		}
+	case "deleted":
+		delete(g.files, unquote(line))
+	case "sizes": // mode, type, object, size, a tab, and the name
+		about, quoted, _ := strings.Cut(line, "\t")
+		file, found := g.files[unquote(quoted)]
+		if fields := strings.Fields(about); found && len(fields) == 4 {
+			file.object = fields[2]
+			file.size, _ = strconv.ParseInt(fields[3], 10, 64)
+			g.files[file.name] = file
+		}
+	}
+}
+
+// unquote undoes git's quoting, which is that of C.
+func unquote(name string) string {
+	if plain, err := strconv.Unquote(name); err == nil && name[0] == '"' {
+		return plain
+	}
+	return name
+}
+
+func (s Scripts) kinds(ctx context.Context, paths []string) (kinds []kind, err error) {
+	err = s.ask(ctx, `part kinds; for path in `+shell.Join(paths)+`; do
+		if [[ ! -e $path ]]; then echo absent; elif [[ -d $path ]]; then echo folder; elif [[ -r $path ]]; then echo file; else echo unreadable; fi
+	done`, byLine(func(_, line string) { kinds = append(kinds, kind(line)) }))
+	if err == nil && len(kinds) != len(paths) {
+		err = fmt.Errorf("the job's environment described %d of %d paths", len(kinds), len(paths))
+	}
+	return kinds, err
+}
+
+// mark waits for a tick of the file system's clock, which may be coarse.
+func (s Scripts) mark(ctx context.Context, name string) error {
+	return s.Do(ctx, `mark=`+shell.Quote(name)+`
+		mkdir -p "${mark%/*}"; echo >"$mark.before"; echo >"$mark"
+		until [[ $mark -nt $mark.before ]]; do echo >"$mark"; done`)
+}
+
+func (s Scripts) find(ctx context.Context, globs []glob, mark string) (found []string, err error) {
+	var words []string
+	for _, g := range globs {
+		// The second form is for a name with brackets in it.
+		words = append(words, shell.Quote(strings.TrimSuffix(g.folder, "/")+"/")+shell.Glob(g.pattern), shell.Quote(path.Join(g.folder, g.pattern)))
+	}
+	err = s.ask(ctx, `shopt -s nullglob dotglob; shopt -s globstar 2>/dev/null || :
+		mark=`+shell.Quote(mark)+`; part files
+		for file in `+strings.Join(words, " ")+`; do
+			if [[ -f $file && $file != *$'\n'* && ! $mark -nt $file ]]; then printf '%s\n' "$file"; fi
+		done`, byLine(func(_, line string) { found = append(found, path.Clean(line)) }))
+	return found, err
+}
+
+func (s Scripts) read(ctx context.Context, paths []string, each func(string, io.Reader) error) error {
+	return s.ask(ctx, `unread=; for file in `+shell.Join(paths)+`; do
+		if true <"$file"; then part "$file"; cat -- "$file"; else unread=1; fi
+	done
+	[[ ! $unread ]]`, each)
+}
+
+// write gathers the content first, since the driver can run only one script at a time.
+func (s Scripts) write(ctx context.Context, name string, content func(io.Writer) error) error {
+	commands, err := os.CreateTemp("", "ptb-write-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = commands.Close() }()
+	_, err = fmt.Fprintf(commands, "file=%s; mkdir -p \"${file%%/*}\" && : >\"$file\"; status=$?\n", shell.Quote(name))
+	if err = cmp.Or(err, os.Remove(commands.Name()), content(appendCommands{commands})); err != nil {
+		return err
+	}
+	if _, err := commands.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	return s.askAfter(ctx, commands, `((status == 0)) || { echo "can't write $file" >&2; exit 1; }`, ignore)
+}
+
+// appendCommands turns text into bash that appends it to $file.
+type appendCommands struct{ io.Writer }
+
+func (a appendCommands) Write(text []byte) (int, error) {
+	_, err := fmt.Fprintf(a.Writer, "((status)) || printf %%s %s >>\"$file\" || status=1\n", shell.Quote(string(text)))
+	return len(text), err
+}
+
+func (s Scripts) move(ctx context.Context, moves []move) error {
+	var script strings.Builder
+	script.WriteString(`move() { mkdir -p "${2%/*}"; cat -- "$1" >"$2"; rm -f -- "$1"; }` + "\n")
+	for _, m := range moves {
+		fmt.Fprintln(&script, "move", shell.Quote(m.from), shell.Quote(m.to))
+	}
+	return s.Do(ctx, script.String())
+}
+
+func (s Scripts) remove(ctx context.Context, name string) error {
+	return s.Do(ctx, "rm -rf -- "+shell.Quote(name))
+}

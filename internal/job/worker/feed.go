@@ -1,0 +1,208 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/human"
+	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/job/shell"
+)
+
+// Batch is a delivery with its line for the log.
+type Batch struct {
+	jobfiles.Delivery
+	Title string
+}
+
+// Feed gets a node's batches from its coordinator, and is the one place that keeps count of them.
+// Under PTB_ON_ERROR=run-all, once the coordinator is away, it hands out every file that the node hasn't had.
+type Feed struct {
+	worker  Worker
+	listing jobfiles.Listing
+	replays int
+	alone   bool // it no longer asks the coordinator
+
+	batches []*Batch // handed out
+	codes   []int    // of those that have ended
+}
+
+// Join enters the node in its run. Most nodes find the run seeded, and so send only a digest of their files.
+func (w Worker) Join(ctx context.Context, listing jobfiles.Listing) (*Feed, error) {
+	w.remark(listing)
+	request := api.JoinRequest{
+		Place: w.Place, Worker: w.Name, Mode: w.Mode, TimingsKey: w.TimingsKey, Policy: w.Policy,
+		JobName: w.Job.Name, PipelineCreated: w.Job.PipelineCreated, Digest: balance.Digest(listing.Files),
+	}
+	answer, err := w.Coordinator.Join(ctx, request)
+	if api.CodeOf(err) == api.NeedFiles {
+		request.Digest, request.Files = nil, api.WireFiles(listing.Files)
+		answer, err = w.Coordinator.Join(ctx, request)
+	}
+	f := &Feed{worker: w, listing: listing, replays: answer.Replays}
+	if err != nil {
+		return f, f.goOnAlone(ctx, err)
+	}
+	w.Log.Say("node %d of %d of %s, in %s mode (ptb %s); %s in all, %d new",
+		w.Place.Node, w.Place.Nodes, w.Place.Group, w.Mode, w.Version, human.Count(len(listing.Files), "file"), answer.NewFiles)
+	return f, nil
+}
+
+// goOnAlone returns nil if the node is now to run everything. Only an outage or an expired
+// pipeline allows that: any other error is a mistake, which running everything would hide.
+func (f *Feed) goOnAlone(ctx context.Context, err error) error {
+	code := api.CodeOf(err)
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case !code.Outage() && code != api.Expired, f.hasWholeShare():
+		return err
+	case !f.worker.RunAll:
+		return fmt.Errorf("getting this node's share: %w", err)
+	}
+	f.worker.Log.Warn("can't get this node's share: %v\nPTB_ON_ERROR is run-all, so this node runs every file", err)
+	f.alone = true
+	return nil
+}
+
+func (f *Feed) hasWholeShare() bool { return f.worker.Mode == balance.Split && len(f.batches) > 0 }
+
+// Next takes the result of the last batch, if there was one, and returns the next, or nil when the node has done its part.
+func (f *Feed) Next(ctx context.Context, last *api.Result) (*Batch, error) {
+	if running := len(f.codes) < len(f.batches); running != (last != nil) {
+		return nil, errors.New("a batch's result must come before the next batch, and only then")
+	}
+	if last != nil {
+		f.codes = append(f.codes, last.ExitCode)
+	}
+	batch, err := f.claim(ctx, last)
+	if batch != nil {
+		batch.Batch, batch.NotFiles = len(f.batches)+1, f.listing.NotFiles
+		f.batches = append(f.batches, batch)
+	}
+	return batch, err
+}
+
+func (f *Feed) claim(ctx context.Context, last *api.Result) (*Batch, error) {
+	if f.alone {
+		return f.everythingElse(), nil
+	}
+	w := f.worker
+	request := api.NextRequest{
+		Group: w.Place.Group, Node: w.Place.Node, After: len(f.batches), Result: f.withBlobs(last),
+		Replays: f.replays, Files: len(f.listing.Files), Policy: w.Policy,
+	}
+	if !w.Job.Deadline.IsZero() {
+		request.SecondsLeft = new(time.Until(w.Job.Deadline).Seconds())
+	}
+	answer, err := w.Coordinator.Next(ctx, request)
+	if code := api.CodeOf(err); f.hasWholeShare() && code.Outage() && code != api.LostClaims && ctx.Err() == nil {
+		// The node has run all that it ever would, so its outcome no longer depends on the coordinator.
+		answer.Warning, err = err.Error(), nil
+	}
+	if answer.Warning != "" {
+		w.Log.Warn("nothing was learned from the last batch: %s", answer.Warning)
+	}
+	switch {
+	case err != nil:
+		if err := f.goOnAlone(ctx, err); err != nil {
+			return nil, err
+		}
+		return f.everythingElse(), nil
+	case answer.Batch == nil:
+		return nil, nil
+	}
+	return f.accept(answer.Batch)
+}
+
+// accept checks that a batch is the one asked for, and has only this job's own files, since they become a command's arguments.
+func (f *Feed) accept(b *api.Batch) (*Batch, error) {
+	if b.Number != len(f.batches)+1 || len(b.Files) == 0 || slices.ContainsFunc(b.Files, func(name string) bool { return f.listing.Find(name) == nil }) {
+		return nil, fmt.Errorf("asked for batch %d, and got a batch %d that isn't of this job's files; check that no proxy caches ptb's answers", len(f.batches)+1, b.Number)
+	}
+	title := fmt.Sprintf("batch %d: %s", b.Number, human.Count(len(b.Files), "file"))
+	if f.worker.Mode == balance.Split {
+		title = "this node's share: " + human.Count(len(b.Files), "file")
+	}
+	if b.Expected > 0 {
+		title += ", about " + human.Seconds(b.Expected)
+	} else {
+		title += ", with no timings yet to say how long"
+	}
+	if b.Replay {
+		title += ", replayed from an earlier attempt"
+	}
+	return &Batch{Delivery: jobfiles.Delivery{Files: b.Files}, Title: title}, nil
+}
+
+// withBlobs gives a result the fingerprint of each file of its batch, so that history can follow a rename.
+func (f *Feed) withBlobs(last *api.Result) *api.Result {
+	if last == nil {
+		return nil
+	}
+	reported := make(map[string]api.FileResult, len(last.Files))
+	for _, file := range last.Files {
+		reported[file.Path] = file
+	}
+	result := *last
+	result.Files = nil
+	for _, name := range f.batches[len(f.batches)-1].Files {
+		file := reported[name]
+		file.Path, file.Blob = name, f.listing.Find(name).Blob
+		if file.Blob != 0 || file.Seconds != nil {
+			result.Files = append(result.Files, file)
+		}
+	}
+	return &result
+}
+
+func (f *Feed) everythingElse() *Batch {
+	had := map[string]bool{}
+	for _, batch := range f.batches {
+		for _, file := range batch.Files {
+			had[file] = true
+		}
+	}
+	rest := slices.DeleteFunc(f.listing.Paths(), func(name string) bool { return had[name] })
+	if len(rest) == 0 {
+		return nil
+	}
+	return &Batch{Delivery: jobfiles.Delivery{Files: rest}, Title: "running all " + human.Count(len(rest), "remaining file")}
+}
+
+// Summarize says that the node had nothing to run or, if it failed, which batches it had.
+func (f *Feed) Summarize(failed bool) {
+	switch {
+	case len(f.batches) > 0 && failed:
+		f.showBatches()
+	case len(f.batches) > 0 || failed:
+	case len(f.listing.Files) == 0:
+		f.worker.Log.Say("nothing to run: no file is selected, which PTB_ALLOW_EMPTY allows")
+	default:
+		f.worker.Log.Say("nothing to run: the other nodes have all the files, so the tests are skipped here")
+	}
+}
+
+// showBatches lets someone without database access repeat a failure that depends on order.
+func (f *Feed) showBatches() {
+	log, room := f.worker.Log, 1<<20 // GitLab cuts a log off at 4 MB by default
+	defer log.Section("ptb_batches", true, "this node's batches in order; to repeat them, give each line's files to the test command")()
+	for i, batch := range f.batches {
+		outcome := "didn't end"
+		if i < len(f.codes) {
+			outcome = fmt.Sprint("exit code ", f.codes[i])
+		}
+		line := shell.Join(batch.Arguments())
+		room -= len(line)
+		if room < 0 {
+			log.Say("the rest is too long for a log; `ptb batches --pipeline ID --node %d` prints it", f.worker.Place.Node)
+			return
+		}
+		log.Say("batch %d (%s): %s", i+1, outcome, line)
+	}
+}

@@ -1,0 +1,110 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
+)
+
+// testCommand is the Tests of `ptb queue` and `ptb split`.
+type testCommand struct {
+	args     []string
+	accept   []int // exit codes that count as success
+	noAppend bool  // leave the files to PTB_FILES and PTB_FILES_PATH
+}
+
+func newTestCommand(args []string, v Variables) (c testCommand, err error) {
+	c.args = args
+	c.noAppend, err = v.flag("PTB_NO_APPEND")
+	for word := range strings.FieldsSeq(strings.ReplaceAll(v("PTB_ACCEPT_EXIT_CODE"), ",", " ")) {
+		code, notNumber := strconv.Atoi(word)
+		if notNumber != nil {
+			err = errors.Join(err, fmt.Errorf("PTB_ACCEPT_EXIT_CODE has %q; give exit codes, such as 5", word))
+		}
+		c.accept = append(c.accept, code)
+	}
+	return c, err
+}
+
+// stopped ends the loop with an exit code of its own.
+type stopped struct {
+	code   int
+	reason error
+}
+
+func (s stopped) Error() string { return s.reason.Error() }
+
+// signalled is the cause of a context that a signal ended.
+type signalled struct{ syscall.Signal }
+
+func (s signalled) Error() string { return "stopped by a signal: " + s.String() }
+
+// untilSignal is a context that ends with the first signal that would end this process.
+func untilSignal(ctx context.Context) (context.Context, func()) {
+	ctx, stop := context.WithCancelCause(ctx)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
+	go func() {
+		select {
+		case s := <-signals:
+			stop(signalled{s.(syscall.Signal)})
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() { signal.Stop(signals); stop(nil) }
+}
+
+// Parts implements Tests.
+func (testCommand) Parts(d jobfiles.Delivery) []jobfiles.Delivery { return d.Parts() }
+
+// Run implements Tests.
+func (c testCommand) Run(ctx context.Context, checkout jobfiles.Checkout, d jobfiles.Delivery, stdout, stderr *os.File) (int, error) {
+	cmd := exec.CommandContext(ctx, c.args[0], c.args[1:]...)
+	if errors.Is(cmd.Err, exec.ErrDot) {
+		cmd.Err = nil // the job may have "." on its PATH
+	}
+	if !c.noAppend {
+		cmd.Args = append(cmd.Args, d.Arguments()...)
+	}
+	cmd.Env = append(os.Environ(), "PTB_FILES="+d.Words(), "PTB_FILES_PATH="+checkout.FilesPath(), "PTB_BATCH="+strconv.Itoa(d.Batch))
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, stdout, stderr
+	cmd.Cancel = func() error {
+		s, _ := errors.AsType[signalled](context.Cause(ctx))
+		return cmd.Process.Signal(cmp.Or(s.Signal, syscall.SIGTERM))
+	}
+
+	err, code := cmd.Run(), 0
+	if cmd.ProcessState != nil {
+		code = exitCode(cmd.ProcessState)
+	}
+	switch s, wasSignalled := errors.AsType[signalled](context.Cause(ctx)); {
+	case wasSignalled:
+		return 0, stopped{cmp.Or(code, 128+int(s.Signal)), s}
+	case errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist):
+		return 0, stopped{127, err}
+	case cmd.ProcessState == nil:
+		return 0, stopped{126, err}
+	case slices.Contains(c.accept, code):
+		return 0, nil
+	}
+	return code, nil
+}
+
+// exitCode is what a shell would give.
+func exitCode(state *os.ProcessState) int {
+	if status := state.Sys().(syscall.WaitStatus); status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return state.ExitCode()
+}

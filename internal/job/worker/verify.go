@@ -1,0 +1,66 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/human"
+	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
+)
+
+// Verify fails unless the pipeline has a run, and in each run the nodes' latest
+// attempts have finished every file and passed. A group's name narrows it to that run.
+func Verify(ctx context.Context, coordinator api.Coordinator, group string, log joblog.Log) error {
+	answer, err := coordinator.Verify(ctx, api.Empty{})
+	if err != nil {
+		return fmt.Errorf("reading this pipeline's runs: %w", err)
+	}
+	var names []string
+	var failures []error
+	for _, run := range answer.Runs {
+		names = append(names, run.Group)
+		if group == "" || group == run.Group {
+			failures = append(failures, verifyRun(run, log))
+		}
+	}
+	switch {
+	case len(names) == 0:
+		return errors.New("no job of this pipeline has called ptb, so no test is known to have run; put `ptb verify` in a later stage than the tests")
+	case group != "" && !slices.Contains(names, group):
+		return fmt.Errorf("this pipeline has no group %q, so none of its tests is known to have run; it has %s", group, human.Some(names))
+	}
+	return errors.Join(failures...)
+}
+
+func verifyRun(run api.Standing, log joblog.Log) error {
+	var findings []error
+	passed, unclaimed := 0, run.Files
+	for i, node := range run.Nodes {
+		passed, unclaimed = passed+node.Passed, unclaimed-node.Claimed
+		who := fmt.Sprintf("%s: node %d (job %d)", run.Group, i+1, node.Job)
+		if node.Job == 0 {
+			findings = append(findings, fmt.Errorf("%s: node %d never called ptb", run.Group, i+1))
+		}
+		if node.Failed > 0 {
+			findings = append(findings, fmt.Errorf("%s has %s in batches that failed", who, human.Count(node.Failed, "file")))
+		}
+		if unfinished := node.Claimed - node.Passed - node.Failed; unfinished > 0 {
+			findings = append(findings, fmt.Errorf("%s has %s that it didn't finish, or couldn't report", who, human.Count(unfinished, "file")))
+		}
+	}
+	if passed == run.Files {
+		log.Say("%s: %s on %s, and all passed", run.Group, human.Count(run.Files, "file"), human.Count(len(run.Nodes), "node"))
+		for _, finding := range findings {
+			log.Warn("%v; the other nodes ran every file", finding)
+		}
+		return nil
+	}
+	if unclaimed > 0 {
+		findings = append(findings, fmt.Errorf("%s: no node took %s", run.Group, human.Count(unclaimed, "file")))
+	}
+	summary := fmt.Errorf("%s: only %d of %s passed; retry the jobs below, and then this one", run.Group, passed, human.Count(run.Files, "file"))
+	return errors.Join(summary, errors.Join(findings...))
+}

@@ -1,0 +1,79 @@
+// Package worker does a node's part of a run: it lists the files, joins the run,
+// and runs batches until none is left. `ptb queue` and `ptb split` do that inside
+// the job, and in split and rerun mode the driver does it around the job's script.
+package worker
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/human"
+	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
+)
+
+// Worker is one node of one run.
+type Worker struct {
+	Settings
+	Name        string // random; it tells this worker from another of the same job
+	Job         api.Job
+	Mode        balance.Mode
+	Coordinator api.Coordinator
+	Disk        jobfiles.Disk
+	Log         joblog.Log
+	Version     string
+}
+
+// Checkout is where the worker's files are.
+func (w Worker) Checkout() jobfiles.Checkout {
+	return jobfiles.Checkout{Disk: w.Disk, Root: w.Job.Checkout, Dir: w.Dir, Scratch: w.Job.Scratch}
+}
+
+// Work returns the exit code of the first batch that failed. An error means that the node hasn't done its part.
+func (w Worker) Work(ctx context.Context, tests Tests) (code int, err error) {
+	listing, err := w.List(ctx)
+	if err != nil {
+		return 0, err
+	}
+	feed, err := w.Join(ctx, listing)
+	if err != nil {
+		return 0, err
+	}
+	reports := jobfiles.Reports{Checkout: w.Checkout(), Declared: w.Job.Reports, Chosen: w.Reports}
+	code, err = (&loop{source: feed, tests: tests, mode: w.Mode, reports: reports, log: w.Log}).drain(ctx)
+	feed.Summarize(code != 0 || err != nil)
+	return code, err
+}
+
+// List finds the job's files. If the driver has listed the same selection before the script began, that listing stands.
+func (w Worker) List(ctx context.Context) (jobfiles.Listing, error) {
+	s := w.Selection
+	if l := w.Job.Listed; l != nil && s.List == "" && slices.Equal(l.Glob, s.Glob) && slices.Equal(l.Exclude, s.Exclude) && l.Dir == w.Dir {
+		return jobfiles.Listing{Files: api.PolicyFiles(l.Files), Unused: l.Unused}, nil
+	}
+	listing, err := w.Checkout().List(ctx, s)
+	if err != nil {
+		return listing, fmt.Errorf("listing the tests: %w", err)
+	}
+	return listing, nil
+}
+
+// remark tells the job's author what they may not expect of the selection.
+func (w Worker) remark(listing jobfiles.Listing) {
+	for _, pattern := range listing.Unused {
+		if len(listing.Files) > 0 {
+			w.Log.Warn("the pattern %q of PTB_GLOB matches no file", pattern)
+		}
+	}
+	if len(listing.Made) > 0 {
+		w.Log.Warn("left out %s that this job's script made: %s. If they are tests, list them with --list; if not, have git ignore them",
+			human.Count(len(listing.Made), "matching file"), human.Some(listing.Made))
+	}
+	if w.WholeInMatrix {
+		w.Log.Say(`this job is one of a parallel:matrix, so it gets all files. To share them, add a key such as SHARD: [1, 2, 3] to the matrix, ` +
+			`and set PTB_NODE: $SHARD/3 and a PTB_GROUP made of the other keys (or pass --node and --group)`)
+	}
+}

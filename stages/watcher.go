@@ -1,0 +1,115 @@
+package stages
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/api"
+)
+
+// maxWorkers is how often one script may call `ptb queue` and `ptb split`.
+const maxWorkers = 1000
+
+var errUnfinished = errors.New("the script ended green in queue mode, but this node hasn't finished its part, so files may be unrun; " +
+	"have it run `ptb queue -- COMMAND` or `ptb split -- COMMAND` to its end, or set PTB_MODE: split")
+
+// watcher keeps track of the workers that a script starts, so that the script can't hide one that didn't end.
+type watcher struct {
+	job api.Job
+	// driversMode is set if the driver is itself the worker, and so refuses any other.
+	driversMode balance.Mode
+	// firstRelease answers a `ptb queue` of that release.
+	firstRelease firstRelease
+
+	mu      sync.Mutex
+	workers []watched
+	refusal error
+}
+
+type watched struct {
+	name  string
+	ended bool
+}
+
+// newWatcher lists the files that the job's variables select, before the script can change them.
+// It keeps a failure to itself, since the script may yet select others.
+func (s mainScript) newWatcher(ctx context.Context, coordinator api.Coordinator) *watcher {
+	own, err := s.ownWorker(coordinator)
+	own.Mode = balance.Queue
+	w := &watcher{job: own.Job}
+	old := &w.firstRelease
+	old.worker, old.failure = own, err
+	if err == nil {
+		old.listing, old.failure = own.List(ctx)
+	}
+	if selection := own.Selection; old.failure == nil && selection.List == "" && len(old.listing.Files) > 0 {
+		w.job.Listed = &api.Listed{Glob: selection.Glob, Exclude: selection.Exclude, Dir: own.Dir, Files: api.WireFiles(old.listing.Files), Unused: old.listing.Unused}
+	}
+	return w
+}
+
+func (w *watcher) find(name string) int {
+	return slices.IndexFunc(w.workers, func(other watched) bool { return other.name == name })
+}
+
+func (w *watcher) scratch(worker int) string { return fmt.Sprint(w.job.Scratch, "/worker-", worker+1) }
+
+// Start implements api.Watcher.
+func (w *watcher) Start(_ context.Context, r api.StartRequest) (api.Job, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case !r.Mode.Valid() || r.Worker == "" || len(r.Worker) > balance.MaxName:
+		return api.Job{}, api.Errorf(api.Invalid, "a start needs a worker's name and a mode")
+	case w.driversMode != "":
+		w.refusal = api.Errorf(api.Forbidden, "`ptb %s` needs queue mode, in which the script calls ptb itself, and this job is in %s mode; set PTB_MODE: queue", r.Mode, w.driversMode)
+		return api.Job{}, w.refusal
+	case len(w.workers) == maxWorkers:
+		w.refusal = api.Errorf(api.Forbidden, "the script has called ptb over %d times, the limit for one job", maxWorkers)
+		return api.Job{}, w.refusal
+	case w.find(r.Worker) < 0:
+		w.workers = append(w.workers, watched{name: r.Worker})
+	}
+	job := w.job
+	job.Scratch = w.scratch(w.find(r.Worker))
+	return job, nil
+}
+
+// End implements api.Watcher.
+func (w *watcher) End(_ context.Context, r api.EndRequest) (api.Empty, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	i := w.find(r.Worker)
+	if i < 0 {
+		return api.Empty{}, api.Errorf(api.Invalid, "no such worker has started")
+	}
+	w.workers[i].ended = true
+	return api.Empty{}, nil
+}
+
+// abandonedScratch lists the folders of the workers that didn't end. One that was killed has left its reports there.
+func (w *watcher) abandonedScratch() (folders []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i, worker := range w.workers {
+		if !worker.ended {
+			folders = append(folders, w.scratch(i))
+		}
+	}
+	return folders
+}
+
+// unfinished says why the job may not be green, if it may not.
+func (w *watcher) unfinished(needsWorker bool) error {
+	abandoned := len(w.abandonedScratch()) > 0
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.refusal == nil && (abandoned || needsWorker && len(w.workers) == 0) {
+		return mistake{errUnfinished}
+	}
+	return w.refusal
+}
