@@ -106,29 +106,10 @@ func TestADriverWithBannersAndNoSharedSocket(t *testing.T) {
 	}
 }
 
-// The image is a few links, and gets the host's /usr. Podman's storage is the test's own.
 func TestPodman(t *testing.T) {
-	needRoot(t)
-	ts.Need(t, "podman")
 	s := newSite(t).suite(20)
-	ts.Check(t, os.WriteFile(s.Dir+"/containers.conf", []byte("[containers]\ndefault_ulimits = [\"nofile=1024:1024\", \"nproc=4096:4096\"]\n"+
-		"[engine]\nruntime = \"runc\"\nexit_command_delay = 1\nevents_logger = \"none\"\ntmp_dir = \""+s.Dir+"/podman/tmp\"\n"), 0o600))
-	ts.Check(t, os.WriteFile(s.Dir+"/storage.conf", fmt.Appendf(nil, "[storage]\ndriver = \"vfs\"\ngraphroot = \"%[1]s/podman/graph\"\nrunroot = \"%[1]s/podman/run\"\n", s.Dir), 0o600))
-	s.Env = []string{"CONTAINERS_CONF=" + s.Dir + "/containers.conf", "CONTAINERS_STORAGE_CONF=" + s.Dir + "/storage.conf"}
-	podman := func(script string) (string, error) {
-		cmd := exec.Command("bash", "-ec", script)
-		cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), s.Env...)
-		out, err := cmd.CombinedOutput()
-		return string(out), err
-	}
-	options := fmt.Sprintf("--pull never --network host -v /usr/bin:/usr/bin:ro -v /usr/lib:/usr/lib:ro -v /usr/share:/usr/share:ro -v %[1]s:%[1]s", s.out)
-	if _, err := os.Stat("/usr/lib64"); err == nil {
-		options += " -v /usr/lib64:/usr/lib64:ro"
-	}
-	if out, err := podman(`mkdir -p usr etc tmp; ln -s usr/{bin,lib,lib64} .; echo made-here >etc/image; tar c . | podman import -q - localhost/shop
-		podman run --rm ` + options + ` localhost/shop true`); err != nil {
-		t.Skipf("skipped: Podman can't run a container here: %s", out)
-	}
+	podman := s.podman()
+	options := s.hostImage(podman, "localhost/shop") + fmt.Sprintf(" -v %[1]s:%[1]s", s.out)
 	s.configure(delegate(filepath.Join(fixtures.Checkout(), "examples/podman/driver"), "localhost/absent "+options, ""))
 	s.balancesThrough("localhost/shop", modes...)
 
