@@ -5,8 +5,11 @@ STAGES  := config prepare run cleanup
 BUILD   := CGO_ENABLED=0 go build $(BUILDFLAGS) -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 TOOLS   := scripts/with-tools
 FUZZTIME ?= 20s
+IMAGE   ?= localhost/ptb
+ENGINE  ?= podman
+ARCH    ?= $(shell go env GOARCH)
 
-.PHONY: build install dist demo tools test soak fuzz bench lint clean
+.PHONY: build install dist image demo tools test soak fuzz bench lint clean
 
 build:
 	$(BUILD) -o '$(BIN)' ./cmd/ptb
@@ -18,6 +21,11 @@ install: build
 
 dist:
 	VERSION='$(VERSION)' packaging/dist
+
+image:
+	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && \
+	  GOOS=linux GOARCH='$(ARCH)' $(BUILD) -o "$$folder/ptb" ./cmd/ptb && chmod 755 "$$folder/ptb" && \
+	  $(ENGINE) build --platform 'linux/$(ARCH)' --file Containerfile --tag '$(IMAGE)' "$$folder"
 
 demo: build
 	$(TOOLS) demo go run ./internal/testkit/demo '$(BIN)' examples/shop

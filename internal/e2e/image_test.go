@@ -1,0 +1,37 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"testing"
+
+	"gitlab.com/ptb-ci/ptb/internal/job/shell"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
+)
+
+func TestTheServerImage(t *testing.T) {
+	s := newSite(t)
+	podman := s.podman()
+	s.inPodman(podman, "umask 077; make -s -C "+shell.Quote(fixtures.Checkout())+" image VERSION=v9.8.7")
+	s.says(s.inPodman(podman, "podman image inspect --format '{{.Config.User}} {{.Config.Cmd}}' localhost/ptb"), "65532:65532 [serve --listen 0.0.0.0:9750]")
+
+	// The file has no secret, so everyone may read it, as the image's user must.
+	settings := s.Dir + "/server.toml"
+	ts.Check(t, os.WriteFile(settings, []byte("[serve]\n"), 0o644))
+	run := podmanRun + fmt.Sprintf("--read-only --cap-drop all -e PTB_DATABASE_URL=%s -v %s:/etc/ptb/config.toml:ro ", shell.Quote(s.db.URL), settings)
+	s.inPodman(podman, run+"localhost/ptb migrate")
+
+	// The container shares the host's network to reach Postgres, so it gets a free port on loopback.
+	address := ts.FreeAddress()
+	s.inPodman(podman, run+"--rm=false --detach --name server localhost/ptb serve --listen "+address)
+	t.Cleanup(func() { _, _ = podman("podman rm --force --time 0 server") })
+	s.eventually("the container listens", func() bool { status, _ := request("GET", "http://"+address+"/healthz", nil); return status != 0 })
+	if status, text := request("GET", "http://"+address+"/healthz", nil); status != http.StatusOK {
+		t.Errorf("/healthz answered %d: %s", status, text)
+	}
+	if code := s.inPodman(podman, "podman stop --time 60 server >/dev/null; podman inspect --format '{{.State.ExitCode}}' server"); code != "0" {
+		t.Errorf("the server ended with %s:\n%s", code, s.inPodman(podman, "podman logs server"))
+	}
+}
