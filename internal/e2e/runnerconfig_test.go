@@ -1,0 +1,82 @@
+package e2e
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/BurntSushi/toml"
+
+	"gitlab.com/ptb-ci/ptb/internal/job/shell"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
+)
+
+// containerRunner has the keys of GitLab Runner's config.toml that a mounted ptb needs.
+type containerRunner struct {
+	Executor    string
+	Environment []string
+	Docker      struct{ Volumes []string }
+	Kubernetes  struct {
+		Volumes struct {
+			HostPaths []hostPath `toml:"host_path"`
+		}
+	}
+}
+
+type hostPath struct {
+	Name      string
+	HostPath  string `toml:"host_path"`
+	MountPath string `toml:"mount_path"`
+	ReadOnly  bool   `toml:"read_only"`
+}
+
+// containerRunner reads what `ptb runner-config` prints for an executor.
+func (s *site) containerRunner(executor string, flags ...string) containerRunner {
+	s.Helper()
+	var file struct{ Runners []containerRunner }
+	text := s.ptb(append([]string{"runner-config", "--executor", executor}, flags...)...)
+	meta := ts.Must(toml.Decode(text, &file))(s)
+	if len(file.Runners) != 1 || file.Runners[0].Executor != executor || len(meta.Undecoded()) > 0 {
+		s.Fatalf("expected one %s runner, without %v:\n%s", executor, meta.Undecoded(), text)
+	}
+	return file.Runners[0]
+}
+
+func TestTheKubernetesBlockMountsTheBinary(t *testing.T) {
+	s := newSite(t)
+	got := s.containerRunner("kubernetes", "--url", "https://ptb.example.com", "--binary", "/opt/ptb")
+	want := []hostPath{{Name: "ptb", HostPath: "/opt/ptb", MountPath: "/usr/local/bin/ptb", ReadOnly: true}}
+	if !slices.Equal(got.Kubernetes.Volumes.HostPaths, want) || !slices.Equal(got.Environment, []string{"PTB_URL=https://ptb.example.com"}) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestTheDockerBlockGivesAContainerTheBinary(t *testing.T) {
+	s := newSite(t)
+	podman, block := s.podman(), s.containerRunner("docker", "--url", "https://ptb.example.com")
+	var options []string
+	for _, volume := range block.Docker.Volumes {
+		options = append(options, "--volume", volume)
+	}
+	for _, variable := range block.Environment {
+		options = append(options, "--env", variable)
+	}
+	const script = `ptb --version; echo "url $PTB_URL"; touch /usr/local/bin/ptb || true`
+	out := s.inPodman(podman, podmanRun+shell.Join(append(options, busyboxImage, "sh", "-ec", script)))
+	s.says(out, "ptb version v9.8.7", "url https://ptb.example.com", "Read-only file system")
+}
+
+func TestRunnerConfigSaysWhatToChange(t *testing.T) {
+	s := newSite(t)
+	for words, flags := range map[string][]string{
+		"use custom, docker or kubernetes": {"--executor", "shell"},
+		"takes only flags":                 {"docker"},
+		"the driver needs no server":       {"--url", "https://ptb.example.com"},
+		"give the whole path":              {"--binary", "bin/ptb"},
+		"give --url":                       {"--executor", "docker", "--binary", "/opt/ptb"},
+		"must look like":                   {"--executor", "docker", "--binary", "/opt/ptb", "--url", "ptb.example.com"},
+		"only over https://":               {"--executor", "kubernetes", "--binary", "/opt/ptb", "--url", "http://ptb.example.com"},
+		"has a colon":                      {"--executor", "docker", "--binary", "/opt/a:b/ptb", "--url", "https://ptb.example.com"},
+	} {
+		s.says(s.ptbFails(append([]string{"runner-config"}, flags...)...), words)
+	}
+}
