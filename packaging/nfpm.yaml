@@ -3,7 +3,7 @@ arch: ${PTB_ARCH}
 version: ${PTB_VERSION}
 section: devel
 maintainer: The ptb authors
-description: GitLab Runner custom executor driver that balances the tests of parallel jobs
+description: Balances the tests of GitLab's parallel jobs, as a server or as a custom executor driver
 license: MIT
 depends: [bash, git]
 contents:
@@ -13,6 +13,7 @@ contents:
   - {src: ptb, dst: /usr/bin/ptb-run, type: symlink}
   - {src: ptb, dst: /usr/bin/ptb-cleanup, type: symlink}
   - {src: config.example.toml, dst: /usr/share/ptb/config.example.toml}
+  - {src: templates, dst: /usr/share/ptb/templates, type: tree}
   - {src: examples/bubblewrap/driver, dst: /usr/share/ptb/bubblewrap-driver}
   - {src: examples/podman/driver, dst: /usr/share/ptb/podman-driver}
   - {src: packaging/ptb-serve.service, dst: /usr/lib/systemd/system/ptb-serve.service}
