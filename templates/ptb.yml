@@ -42,7 +42,8 @@ spec:
           elif wget --version >/dev/null 2>&1; then
             wget --no-verbose --tries 1 --timeout 20 ${3:+--ca-certificate "$3"} -O "$2" "$1"
           else
-            # This is BusyBox's wget, which has no option for a CA. Alpine's reads the variable.
+            # This is BusyBox's wget, which has no option for a CA. The helper that it
+            # may call for HTTPS, such as openssl, reads the variable.
             env ${3:+"SSL_CERT_FILE=$3"} wget -q -O "$2" "$1"
           fi
         }
@@ -56,6 +57,7 @@ spec:
               problem=$(get "$url/download/$1" "$2" "$ca" 2>&1) && return
               case $problem in
                 *" 404"*) fail "$url has no $1. A server offers only the binary for its own system and CPU. Check PTB_URL, or put ptb for $platform in the image." ;;
+                *"TLS error from peer"*) fail "BusyBox's wget can't make an HTTPS connection to $url. Add curl or openssl to the image, or mount ptb as \`ptb runner-config\` shows." ;;
               esac
             done
           done
@@ -86,6 +88,9 @@ spec:
         advice="If the server was upgraded, update the component's input sha256."
         if [ -z "$expected" ]; then
           fetch "ptb-$platform.sha256" "$folder/checksum"
+          case $problem in
+            *"validation not implemented"*) echo "ptb: this image's wget doesn't check the server's certificate. Set the component's input sha256 to be sure of the download." >&2 ;;
+          esac
           read -r expected _ <"$folder/checksum" || true
           advice="Retry the job. If this happens again, check that all replicas of the server run the same version."
         fi
