@@ -75,6 +75,7 @@ func (g *GitLab) api() http.Handler {
 		page(c, slices.DeleteFunc(slices.Clone(p.Jobs), func(j *Job) bool { return j.Retried && c.FormValue("include_retried") != "true" }))
 	})
 	ofPipeline("POST", "/cancel", g.cancelPipeline)
+	g.identityRoutes(mux)
 	return mux
 }
 

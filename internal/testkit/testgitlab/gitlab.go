@@ -1,5 +1,5 @@
-// Package testgitlab stands in for GitLab's API and webhooks, on loopback. It
-// keeps their limits, paging and oddities.
+// Package testgitlab stands in for GitLab's API, webhooks and tokens, on
+// loopback. It keeps their limits, paging and oddities.
 package testgitlab
 
 import (
@@ -10,6 +10,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/go-jose/go-jose/v4"
 )
 
 // Token is the only one that the API accepts.
@@ -63,14 +65,33 @@ type GitLab struct {
 	pipelines []*Pipeline
 	cancels   []string
 	failures  []int
+
+	server                 *httptest.Server
+	running                map[string]RunningJob  // by token
+	ciKey, signInKey       func() jose.JSONWebKey // made on first use, which takes a while
+	outage                 int                    // the status that identity routes answer, if not 0
+	jobLookups, keyFetches int
 }
+
+// New serves the given projects until Close.
+func New(projects ...Project) *GitLab {
+	g := &GitLab{
+		projects: projects, OnCancel: func(int64) {},
+		running: map[string]RunningJob{}, ciKey: sync.OnceValue(newKey), signInKey: sync.OnceValue(newKey),
+	}
+	g.server = httptest.NewUnstartedServer(g.api())
+	g.URL = "http://" + g.server.Listener.Addr().String()
+	g.server.Start()
+	return g
+}
+
+// Close stops serving.
+func (g *GitLab) Close() { g.server.Close() }
 
 // Start serves the given projects until the test ends.
 func Start(t testing.TB, projects ...Project) *GitLab {
-	g := &GitLab{projects: projects, OnCancel: func(int64) {}}
-	server := httptest.NewServer(g.api())
-	t.Cleanup(server.Close)
-	g.URL = server.URL
+	g := New(projects...)
+	t.Cleanup(g.Close)
 	return g
 }
 
