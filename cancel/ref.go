@@ -90,8 +90,11 @@ func (r Rules) Covers(p Pipeline) bool {
 	return ok && r.coversProject(p.ProjectPath) && !r.spares(ref.Branch != "" && ref.Branch == p.DefaultBranch, p.Protected)
 }
 
-func (r Rules) coversProject(path string) bool {
-	return slices.ContainsFunc(r.Projects, func(pattern string) bool {
+func (r Rules) coversProject(path string) bool { return ProjectListed(r.Projects, path) }
+
+// ProjectListed reports whether a project's path matches one of the patterns, such as "acme/*". Like GitLab, it ignores letter case.
+func ProjectListed(patterns []string, path string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
 		return doublestar.MatchUnvalidated(strings.ToLower(pattern), strings.ToLower(path))
 	})
 }

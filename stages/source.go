@@ -29,7 +29,11 @@ type source struct {
 // join reports whether the script is needed at all.
 func (s *source) join(ctx context.Context) (needed bool, err error) {
 	j := s.job
-	store, err := j.config.Store()
+	url, err := j.config.Database()
+	var store *balance.Store
+	if err == nil {
+		store, err = balance.Open(url, j.config.DatabaseRetry)
+	}
 	if err == nil {
 		s.node, err = store.Join(ctx, balance.Attempt{
 			Project: j.job.Project, Pipeline: j.job.Pipeline, PipelineCreated: j.job.PipelineCreated,

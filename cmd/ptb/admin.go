@@ -27,7 +27,11 @@ func withConfig(do func(*cli.Context, *config.Config) error) cli.ActionFunc {
 
 func withStore(do func(*cli.Context, *balance.Store) error) cli.ActionFunc {
 	return withConfig(func(c *cli.Context, settings *config.Config) error {
-		store, err := settings.Store()
+		url, err := settings.Database()
+		if err != nil {
+			return err
+		}
+		store, err := balance.Open(url, settings.DatabaseRetry)
 		if err != nil {
 			return err
 		}
@@ -70,14 +74,14 @@ func maintainCommand() *cli.Command {
 
 func doctorCommand() *cli.Command {
 	return &cli.Command{
-		Name: "doctor", Usage: "check this installation, as the runner's user", Flags: []cli.Flag{configFlag()},
+		Name: "doctor", Usage: "check this installation, as the user that runs the runner or ptb serve", Flags: []cli.Flag{configFlag()},
 		Action: func(c *cli.Context) error { return doctor.Examine(c.Context, configPath(c), os.Stdout) },
 	}
 }
 
 func serveCommand() *cli.Command {
 	return &cli.Command{
-		Name: "serve", Usage: "receive pipeline webhooks, and serve /healthz and /metrics",
+		Name: "serve", Usage: "answer jobs on any runner, receive pipeline webhooks, and serve /healthz and /metrics",
 		Flags: []cli.Flag{
 			configFlag(),
 			&cli.StringFlag{Name: "listen", Usage: "the `ADDRESS`, in place of serve.listen"},

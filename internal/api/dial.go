@@ -57,15 +57,9 @@ func (r Remote) Client() (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("PTB_URL %w", err)
 	}
-	// A batch takes longer than a proxy keeps an idle connection, and a dead one would cost a whole try.
-	transport := &http.Transport{IdleConnTimeout: 20 * time.Second}
-	if u.Scheme == "http" {
-		transport.DialContext = (&net.Dialer{Control: onlyLoopback}).DialContext
-	} else {
-		transport.Proxy = http.ProxyFromEnvironment
-		if transport.TLSClientConfig, err = Trusting(r.CAFiles...); err != nil {
-			return nil, err
-		}
+	transport, err := Transport(u, r.CAFiles...)
+	if err != nil {
+		return nil, err
 	}
 	base := strings.TrimRight(u.String(), "/")
 	c := newClient(base, "`ptb serve` at "+base, transport)
@@ -92,6 +86,19 @@ func ParseURL(text string) (*url.URL, error) {
 		return nil, fmt.Errorf("is %q, and a job's token goes only over HTTPS or to loopback; use https://", text)
 	}
 	return u, nil
+}
+
+// Transport carries tokens to an address that ParseURL accepted. Plain HTTP goes through no proxy, and only to this machine.
+func Transport(u *url.URL, caFiles ...string) (transport *http.Transport, err error) {
+	// A batch takes longer than a proxy keeps an idle connection, and a dead one would cost a whole try.
+	transport = &http.Transport{IdleConnTimeout: 20 * time.Second}
+	if u.Scheme == "http" {
+		transport.DialContext = (&net.Dialer{Control: onlyLoopback}).DialContext
+		return transport, nil
+	}
+	transport.Proxy = http.ProxyFromEnvironment
+	transport.TLSClientConfig, err = Trusting(caFiles...)
+	return transport, err
 }
 
 // onlyLoopback holds even if the name localhost resolves to another host.

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/balance/policy"
 	"gitlab.com/ptb-ci/ptb/cancel"
 )
@@ -57,6 +56,10 @@ type Delegate struct {
 type Serve struct {
 	Listen                      string
 	WebhookSecret, SigningToken string
+
+	Projects                []string // patterns of the project paths whose jobs may call
+	GitLabURL, PublicURL    string   // with no slash at the end
+	TLSCertFile, TLSKeyFile string
 }
 
 // Load reads the file at path, or the default one, and then the environment.
@@ -77,6 +80,9 @@ func Load(path string) (*Config, error) {
 	}
 	c.DatabaseURL = cmp.Or(os.Getenv("PTB_DATABASE_URL"), c.DatabaseURL)
 	c.Cancel.Redis.URL = cmp.Or(os.Getenv("PTB_REDIS_URL"), c.Cancel.Redis.URL)
+	// [cancel] accepts the API's address as well as GitLab's own.
+	c.Serve.GitLabURL = strings.TrimSuffix(strings.TrimRight(cmp.Or(c.Serve.GitLabURL, c.Cancel.GitLabURL), "/"), "/api/v4")
+	c.Serve.PublicURL = strings.TrimRight(c.Serve.PublicURL, "/")
 	if mistakes = append(mistakes, c.validate()...); len(mistakes) > 0 {
 		list := strings.ReplaceAll(errors.Join(mistakes...).Error(), "\n", "\n- ")
 		return nil, fmt.Errorf("mistakes in %s:\n- %s", cmp.Or(c.Path, "ptb's settings"), list)
@@ -101,10 +107,10 @@ func read(path string) (string, fs.FileMode, error) {
 	return string(text), info.Mode(), err
 }
 
-// Store opens the database. It doesn't connect.
-func (c *Config) Store() (*balance.Store, error) {
+// Database gives the database's URL, or says how to set one.
+func (c *Config) Database() (url string, err error) {
 	if c.DatabaseURL == "" {
-		return nil, fmt.Errorf("no database is set; give database_url in %s, or PTB_DATABASE_URL in the driver's environment", cmp.Or(c.Path, DefaultPath))
+		return "", fmt.Errorf("no database is set; give database_url in %s, or PTB_DATABASE_URL in the driver's environment", cmp.Or(c.Path, DefaultPath))
 	}
-	return balance.Open(c.DatabaseURL, c.DatabaseRetry)
+	return c.DatabaseURL, nil
 }

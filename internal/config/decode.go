@@ -80,6 +80,11 @@ func (c *Config) settings() (map[string]setting, map[string]*command) {
 		"cancel.protected_branches": flag(&c.Cancel.ProtectedBranches),
 
 		"serve.listen":                text(&c.Serve.Listen),
+		"serve.projects":              list(&c.Serve.Projects),
+		"serve.gitlab_url":            text(&c.Serve.GitLabURL),
+		"serve.public_url":            text(&c.Serve.PublicURL),
+		"serve.tls_cert_file":         text(&c.Serve.TLSCertFile),
+		"serve.tls_key_file":          text(&c.Serve.TLSKeyFile),
 		"serve.webhook_secret":        text(&c.Serve.WebhookSecret),
 		"serve.webhook_signing_token": text(&c.Serve.SigningToken),
 	}
@@ -147,16 +152,19 @@ func (c *Config) decode(text string) (mistakes []error) {
 func unknownKey(key string, settings map[string]setting) error {
 	split := func(key string) (string, string) { i := strings.IndexByte(key, '.') + 1; return key[:i], key[i:] }
 	table, name := split(key)
-	var siblings []string
+	var siblings, homes []string
 	for _, known := range slices.Sorted(maps.Keys(settings)) {
 		switch itsTable, itsName := split(known); {
 		case itsName == name && itsTable == "":
 			return errors.New("is an unknown key here; move it above the first [table]")
 		case itsName == name:
-			return fmt.Errorf("is an unknown key here; move it under [%s]", strings.TrimSuffix(itsTable, "."))
+			homes = append(homes, "["+strings.TrimSuffix(itsTable, ".")+"]")
 		case itsTable == table:
 			siblings = append(siblings, itsName)
 		}
+	}
+	if len(homes) > 0 {
+		return fmt.Errorf("is an unknown key here; move it under %s", strings.Join(homes, " or "))
 	}
 	return fmt.Errorf("is an unknown key; the keys here are %s", strings.Join(siblings, ", "))
 }

@@ -13,8 +13,10 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/cancel"
 	"gitlab.com/ptb-ci/ptb/executor"
+	"gitlab.com/ptb-ci/ptb/internal/api"
 )
 
 func (c *Config) validate() (mistakes []error) {
@@ -24,22 +26,28 @@ func (c *Config) validate() (mistakes []error) {
 		}
 	}
 	if c.DatabaseURL != "" {
-		_, err := c.Store()
+		err := balance.CheckURL(c.DatabaseURL)
 		check(err != nil, "%w", err)
 	}
 	if c.Cancel.Redis.URL != "" {
 		err := c.Cancel.Redis.Check()
 		check(err != nil, "%w", err)
 	}
-	for _, p := range []struct{ key, path string }{{"builds_dir", c.BuildsDir}, {"cache_dir", c.CacheDir}, {"runtime_dir", c.RuntimeDir}, {"log_file", c.LogFile}} {
+	for _, p := range []struct{ key, path string }{
+		{"builds_dir", c.BuildsDir}, {"cache_dir", c.CacheDir}, {"runtime_dir", c.RuntimeDir}, {"log_file", c.LogFile},
+		{"serve.tls_cert_file", c.Serve.TLSCertFile}, {"serve.tls_key_file", c.Serve.TLSKeyFile},
+	} {
 		check(p.path != "" && !filepath.IsAbs(p.path), "%s: %q must be an absolute path", p.key, p.path)
 	}
 	check(c.RuntimeDir == "" || len(c.RuntimeDir) > 60, "runtime_dir: must have 1 to 60 bytes, since a socket's path is limited")
 	check(c.RunAs != "" && c.Delegate.Run != nil, "run_as: can't go with [delegate]; the wrapped driver chooses the job's user")
 
-	for _, pattern := range c.Cancel.Projects {
-		check(!doublestar.ValidatePattern(pattern), `cancel.projects: %q is a bad pattern; write it like "acme/*" or "acme/**"`, pattern)
+	checkPatterns := func(key string, patterns []string) {
+		for _, pattern := range patterns {
+			check(!doublestar.ValidatePattern(pattern), `%s: %q is a bad pattern; write it like "acme/*" or "acme/**"`, key, pattern)
+		}
 	}
+	checkPatterns("cancel.projects", c.Cancel.Projects)
 	check(len(c.Cancel.Projects) > 0 && c.Cancel.Redis.URL == "", "redis_url: is missing, and cancel.projects needs it")
 	check(c.Cancel.Mode == cancel.Conservative && c.Cancel.Token == "", "cancel.mode: conservative needs cancel.token; without one, use interruptible")
 	if c.Cancel.Token != "" || c.Cancel.GitLabURL != "" {
@@ -47,8 +55,21 @@ func (c *Config) validate() (mistakes []error) {
 		check(err != nil || u.Host == "" || u.User != nil || u.Scheme != "https" && u.Scheme != "http",
 			`cancel.gitlab_url: must be set like "https://gitlab.example.com"; the token goes only there`)
 	}
+
 	_, _, err := net.SplitHostPort(c.Serve.Listen)
 	check(err != nil, `serve.listen: %q must be like "127.0.0.1:9750"`, c.Serve.Listen)
+	checkPatterns("serve.projects", c.Serve.Projects)
+	if len(c.Serve.Projects) > 0 {
+		_, err := api.ParseURL(c.Serve.GitLabURL)
+		check(c.Serve.GitLabURL == "", `serve.gitlab_url: is missing, and serve.projects needs it; set it like "https://gitlab.example.com"`)
+		check(c.Serve.GitLabURL != "" && err != nil, "serve.gitlab_url: %w", err)
+	}
+	if c.Serve.PublicURL != "" {
+		_, err := api.ParseURL(c.Serve.PublicURL)
+		check(err != nil, "serve.public_url: %w", err)
+	}
+	check(c.Serve.TLSCertFile != "" && c.Serve.TLSKeyFile == "", "serve.tls_key_file: is missing, and serve.tls_cert_file needs it")
+	check(c.Serve.TLSCertFile == "" && c.Serve.TLSKeyFile != "", "serve.tls_cert_file: is missing, and serve.tls_key_file needs it")
 	return mistakes
 }
 

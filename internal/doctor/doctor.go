@@ -12,6 +12,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/cancel"
 	"gitlab.com/ptb-ci/ptb/executor"
 	"gitlab.com/ptb-ci/ptb/internal/config"
@@ -64,6 +65,8 @@ func Examine(ctx context.Context, configPath string, out io.Writer) (err error) 
 		}
 		d.postgres(ctx)
 		d.cancellation(ctx)
+		d.jobAPI(ctx)
+		d.transport()
 		d.environment()
 	}
 	if d.broken > 0 {
@@ -80,10 +83,10 @@ func about(subject string, err error) error {
 }
 
 func (d *doctor) postgres(ctx context.Context) {
-	store, err := d.Store()
+	url, err := d.Database()
 	if err != nil {
 		l := broken
-		if len(d.Cancel.Projects) > 0 {
+		if len(d.Cancel.Projects) > 0 && len(d.Serve.Projects) == 0 {
 			l = warning // the runner may be meant for cancellation alone
 		}
 		d.say(l, "Postgres: no database is set, so every job that sets PTB_GLOB or PTB_LIST fails", "set database_url")
@@ -91,7 +94,11 @@ func (d *doctor) postgres(ctx context.Context) {
 	}
 	ctx, stop := context.WithTimeout(ctx, 10*time.Second)
 	defer stop()
-	h, err := store.Health(ctx)
+	var h balance.Health
+	store, err := balance.Open(url, d.DatabaseRetry)
+	if err == nil {
+		h, err = store.Health(ctx)
+	}
 	switch {
 	case err != nil:
 		d.say(broken, "Postgres: "+err.Error(), "check database_url, that the server runs, and that its pg_hba.conf admits this host")
@@ -134,7 +141,19 @@ func (d *doctor) cancellation(ctx context.Context) {
 		"use a token with the api scope and the Developer role in the projects, or Maintainer for protected branches")
 }
 
+// onlyServes reports whether this host is set up for `ptb serve`, and shows no sign of the driver.
+func (d *doctor) onlyServes() bool {
+	serves := len(d.Serve.Projects) > 0 || d.Serve.WebhookSecret+d.Serve.SigningToken != ""
+	drives := d.RunAs+d.BuildsDir+d.CacheDir != "" || d.LoginShell || d.Delegate.Run != nil
+	_, noRunner := exec.LookPath("gitlab-runner")
+	return serves && !drives && noRunner != nil
+}
+
 func (d *doctor) environment() {
+	if d.onlyServes() {
+		d.say(good, "driver: not checked, since this host has settings for `ptb serve`, none for the driver, and no gitlab-runner", "")
+		return
+	}
 	dir, err := os.MkdirTemp(d.RuntimeDir, "ptb-doctor-")
 	if d.check(about("runtime_dir", err), "runtime_dir: "+d.RuntimeDir, broken, "create the folder, writable by the runner's user") {
 		_ = os.Remove(dir)

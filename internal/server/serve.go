@@ -1,8 +1,10 @@
-// Package server is the optional daemon: webhooks, the sweep of the cancellation index, health and metrics.
+// Package server is `ptb serve`. It answers jobs on runners that have no driver, offers its own
+// binary, receives webhooks, sweeps the cancellation index, and serves health and metrics.
 package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -12,23 +14,25 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/cancel"
 	"gitlab.com/ptb-ci/ptb/internal/config"
 )
 
-const (
-	sweepEvery = 5 * time.Second
-	// shutdownWait is for requests in progress and the backlog of webhooks together.
-	shutdownWait = 20 * time.Second
-)
+// shutdownWait is for requests in progress and the backlog of webhooks together.
+const shutdownWait = 20 * time.Second
 
-// Run serves until the context ends.
+// Run serves until the context ends. Only a job's join migrates the schema.
 func Run(ctx context.Context, c *config.Config, withWebhooks bool, log logrus.FieldLogger) (err error) {
 	m := &monitor{log: log}
+	answering, cancelling := len(c.Serve.Projects) > 0, len(c.Cancel.Projects) > 0
 	if c.DatabaseURL != "" {
-		if m.store, err = c.Store(); err != nil {
+		if m.store, err = balance.OpenPool(c.DatabaseURL, databaseRetry); err != nil {
 			return err
 		}
+		defer m.store.Close()
+	} else if answering {
+		return errors.New("serve.projects needs a database; set database_url, or PTB_DATABASE_URL in the environment")
 	}
 	if c.Cancel.Redis.URL != "" {
 		if m.index, err = cancel.New(c.Cancel, log); err != nil {
@@ -37,13 +41,22 @@ func Run(ctx context.Context, c *config.Config, withWebhooks bool, log logrus.Fi
 		defer func() { _ = m.index.Close() }()
 	}
 	if m.store == nil && m.index == nil {
-		return errors.New("there is nothing to serve; set database_url for metrics, or redis_url, [cancel] and a secret in [serve] for webhooks")
+		return errors.New("there is nothing to serve; set database_url for metrics, with projects in [serve] for jobs, or redis_url, [cancel] and a secret in [serve] for webhooks")
+	}
+	jobs, err := newJobs(c, m.store, log)
+	if err != nil {
+		return err
 	}
 	mux := http.NewServeMux()
+	mux.Handle("/", jobs.handler())
 	mux.HandleFunc("GET /healthz", m.health)
 	mux.Handle("GET /metrics", m.metrics())
-
-	cancelling := len(c.Cancel.Projects) > 0
+	if binary, err := openDownload(); err != nil {
+		log.WithError(err).Warn("ptb can't read its own binary, so /download is off")
+	} else {
+		defer binary.close()
+		mux.Handle("GET /download/{name}", binary)
+	}
 	var hooks *cancel.Webhooks
 	if withWebhooks && cancelling {
 		if hooks, err = m.index.Webhooks(c.Serve.WebhookSecret, c.Serve.SigningToken); err != nil {
@@ -51,17 +64,20 @@ func Run(ctx context.Context, c *config.Config, withWebhooks bool, log logrus.Fi
 		}
 		mux.Handle("POST /webhook", hooks)
 	}
-	listener, err := net.Listen("tcp", c.Serve.Listen)
+	listener, err := listen(c.Serve, log)
 	if err != nil {
-		return fmt.Errorf("%w; choose another address with serve.listen or --listen", err)
+		return err
 	}
-	log.WithField("address", listener.Addr().String()).WithField("webhooks", hooks != nil).Info("serving")
+	log.WithFields(logrus.Fields{"address": listener.Addr().String(), "https": c.Serve.TLSCertFile != "", "jobs": answering, "webhooks": hooks != nil}).Info("serving")
 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+	server := httpServer(mux)
 	var running sync.WaitGroup
 	running.Go(func() { err = server.Serve(listener); fail(err) })
+	if answering {
+		running.Go(func() { jobs.maintain(ctx) })
+	}
 	if cancelling {
 		running.Go(func() { sweep(ctx, m.index, log) })
 	}
@@ -69,7 +85,9 @@ func Run(ctx context.Context, c *config.Config, withWebhooks bool, log logrus.Fi
 
 	closing, stop := context.WithTimeout(context.Background(), shutdownWait)
 	defer stop()
-	if server.Shutdown(closing) == nil && hooks != nil {
+	if server.Shutdown(closing) != nil {
+		_ = server.Close() // jobs repeat the calls that this cuts off
+	} else if hooks != nil {
 		hooks.Close(closing)
 	}
 	if running.Wait(); !errors.Is(err, http.ErrServerClosed) {
@@ -79,16 +97,29 @@ func Run(ctx context.Context, c *config.Config, withWebhooks bool, log logrus.Fi
 	return nil
 }
 
-func sweep(ctx context.Context, index *cancel.Service, log logrus.FieldLogger) {
-	for ctx.Err() == nil {
-		wait := sweepEvery
-		if err := index.Sweep(ctx); err != nil && ctx.Err() == nil {
-			log.WithError(err).Warn("comparing the index with GitLab failed")
-			wait = time.Minute // GitLab's limits count by the minute
+// listen offers only HTTP/1.1, on which a call can extend its read deadline even after it has waited for its turn.
+func listen(settings config.Serve, log logrus.FieldLogger) (listener net.Listener, err error) {
+	var cert *certificate
+	if settings.TLSCertFile != "" {
+		if cert, err = loadCertificate(settings.TLSCertFile, settings.TLSKeyFile, log); err != nil {
+			return nil, err
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(wait):
-		}
+	}
+	if listener, err = net.Listen("tcp", settings.Listen); err != nil {
+		return nil, fmt.Errorf("%w; choose another address with serve.listen or --listen", err)
+	}
+	if cert != nil {
+		listener = tls.NewListener(listener, &tls.Config{GetCertificate: cert.get, NextProtos: []string{"http/1.1"}})
+	}
+	return listener, nil
+}
+
+func httpServer(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler:        handler,
+		MaxHeaderBytes: 64 << 10,         // an ID token may list its user's groups
+		ReadTimeout:    15 * time.Second, // a job's call sets its own for the body, by the body's size
+		WriteTimeout:   30 * time.Minute, // only drops a peer that has stopped reading
+		IdleTimeout:    time.Minute,
 	}
 }

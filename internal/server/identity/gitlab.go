@@ -1,0 +1,163 @@
+package identity
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+
+	"gitlab.com/ptb-ci/ptb/internal/api"
+)
+
+const (
+	gitLabTimeout = 10 * time.Second
+	maxAnswer     = 4 << 20 // a job's description has its commit's whole message
+)
+
+// GitLab makes the calls that tell who a job is. None needs a token of ptb's own.
+type GitLab struct {
+	url  *url.URL
+	http *http.Client
+}
+
+// NewGitLab accepts only an address that a token may be sent to. It doesn't connect.
+func NewGitLab(address string) (*GitLab, error) {
+	u, err := api.ParseURL(address)
+	if err != nil {
+		return nil, fmt.Errorf("serve.gitlab_url %w", err)
+	}
+	transport, err := api.Transport(u, os.Getenv("SSL_CERT_FILE"))
+	if err != nil {
+		return nil, err
+	}
+	transport.MaxIdleConnsPerHost = lookupsAtOnce
+	// A redirect would carry a job's token to another host.
+	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &GitLab{url: u, http: &http.Client{Transport: transport, Timeout: gitLabTimeout, CheckRedirect: noRedirects}}, nil
+}
+
+// statusError is an answer other than 200.
+type statusError int
+
+func (status statusError) Error() string {
+	if status/100 == 3 {
+		return "it redirects, which ptb doesn't follow"
+	}
+	return fmt.Sprintf("it answered with status %d", int(status))
+}
+
+var errNotGitLab = errors.New("its answer isn't what GitLab sends")
+
+// get reads one JSON answer. Its errors never quote the answer, which might echo the token.
+func get[Answer any](ctx context.Context, g *GitLab, path, jobToken string) (answer Answer, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, g.url.JoinPath(path).String(), nil)
+	if err != nil {
+		return answer, err
+	}
+	if jobToken != "" {
+		request.Header.Set(api.JobTokenHeader, jobToken)
+	}
+	response, err := g.http.Do(request)
+	if err != nil {
+		return answer, withoutToken(err, jobToken)
+	}
+	defer func() { _ = response.Body.Close() }()
+	text, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
+	switch {
+	case response.StatusCode != http.StatusOK:
+		return answer, statusError(response.StatusCode)
+	case err != nil:
+		return answer, withoutToken(err, jobToken)
+	case json.Unmarshal(text, &answer) != nil:
+		return answer, errNotGitLab
+	}
+	return answer, nil
+}
+
+// withoutToken is needed because net/http quotes an answer that isn't valid HTTP.
+func withoutToken(err error, token string) error {
+	if token == "" {
+		return err
+	}
+	return errors.New(strings.ReplaceAll(err.Error(), token, "[token]"))
+}
+
+// failure tells a job why GitLab couldn't be asked. It leaves out network errors, which name the admin's hosts.
+func (g *GitLab) failure(err error) error {
+	status, answered := errors.AsType[statusError](err)
+	switch {
+	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
+		return api.Errorf(api.Unavailable, "`ptb serve` can't check this job's token with GitLab at %s: %v", g.url, err)
+	case answered, errors.Is(err, errNotGitLab):
+		return api.Errorf(api.Internal, "`ptb serve` can't check this job's token with GitLab at %s: %v; its admin must check gitlab_url in [serve]", g.url, err)
+	}
+	return api.Errorf(api.Unavailable, "`ptb serve` can't reach GitLab at %s to check this job's token; its log has the cause", g.url)
+}
+
+// job asks which job owns a token, and for the path of that job's project.
+func (g *GitLab) job(ctx context.Context, token string) (caller api.Caller, projectPath string, err error) {
+	job, err := get[struct {
+		ID       int64  `json:"id"`
+		Name     string `json:"name"`
+		Pipeline struct {
+			ID      int64     `json:"id"`
+			Project int64     `json:"project_id"`
+			Created time.Time `json:"created_at"`
+			WebURL  string    `json:"web_url"`
+		} `json:"pipeline"`
+	}](ctx, g, "api/v4/job", token)
+	if err != nil {
+		return caller, "", err
+	}
+	pipeline := job.Pipeline
+	projectPath, found := g.projectPath(pipeline.WebURL)
+	if !found || min(job.ID, pipeline.ID, pipeline.Project) < 1 {
+		return caller, "", errNotGitLab
+	}
+	return api.Caller{Project: pipeline.Project, Pipeline: pipeline.ID, Job: job.ID, JobName: job.Name, PipelineCreated: pipeline.Created}, projectPath, nil
+}
+
+// projectPath finds acme/shop in https://example.com/gitlab/acme/shop/-/pipelines/7, for a GitLab
+// at /gitlab. The host doesn't count, since ptb may know GitLab by an internal name.
+func (g *GitLab) projectPath(pipelineURL string) (path string, found bool) {
+	u, err := url.Parse(pipelineURL)
+	if err != nil {
+		return "", false
+	}
+	path, underRoot := strings.CutPrefix(u.Path, g.url.Path+"/")
+	path, _, isPipeline := strings.Cut(path, "/-/pipelines/")
+	return path, underRoot && isPipeline
+}
+
+// CheckAPI asks about a job without giving a token, which GitLab refuses.
+func (g *GitLab) CheckAPI(ctx context.Context) error {
+	_, _, err := g.job(ctx, "")
+	switch {
+	case errors.Is(err, statusError(http.StatusUnauthorized)):
+		return nil
+	case err == nil:
+		return errNotGitLab
+	}
+	return err
+}
+
+// Keys fetches the public keys of ID tokens, those for jobs and for sign-in alike.
+func (g *GitLab) Keys(ctx context.Context) (jose.JSONWebKeySet, error) {
+	return get[jose.JSONWebKeySet](ctx, g, "oauth/discovery/keys", "")
+}
+
+// Issuer is the address that GitLab gives as its own.
+func (g *GitLab) Issuer(ctx context.Context) (string, error) {
+	discovery, err := get[struct {
+		Issuer string `json:"issuer"`
+	}](ctx, g, ".well-known/openid-configuration", "")
+	return discovery.Issuer, err
+}

@@ -1,0 +1,105 @@
+package identity
+
+import (
+	"context"
+	"crypto"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"github.com/go-jose/go-jose/v4"
+
+	"gitlab.com/ptb-ci/ptb/internal/api"
+)
+
+// idTokens checks the tokens that a job gets from id_tokens, with GitLab's public keys.
+type idTokens struct {
+	keys             *keyring
+	issuer, audience string
+	projects         []string
+	now              func() time.Time
+}
+
+// jobClaims has json.Number for ids, which reads both 7 and "7".
+type jobClaims struct {
+	Job            json.Number `json:"job_id"`
+	Pipeline       json.Number `json:"pipeline_id"`
+	Project        json.Number `json:"project_id"`
+	ProjectPath    string      `json:"project_path"`
+	JobProject     json.Number `json:"job_project_id"`
+	JobProjectPath string      `json:"job_project_path"`
+}
+
+func refuseIDToken(format string, args ...any) error {
+	return api.Errorf(api.Unauthenticated, "PTB_ID_TOKEN "+format, args...)
+}
+
+func (i *idTokens) check(ctx context.Context, raw string) (none api.Caller, err error) {
+	if i.audience == "" {
+		return none, api.Errorf(api.Forbidden, "`ptb serve` accepts no ID tokens until its admin sets public_url in [serve]; without PTB_ID_TOKEN, ptb uses the job's CI_JOB_TOKEN")
+	}
+	token, err := i.verify(ctx, raw)
+	if err != nil {
+		return none, err
+	}
+	var claims jobClaims
+	unreadable := token.Claims(&claims)
+	// In a merge request from a fork, project_id is the fork, even if the job runs in the parent.
+	if claims.JobProject != "" {
+		claims.Project, claims.ProjectPath = claims.JobProject, claims.JobProjectPath
+	}
+	caller := api.Caller{Project: id(claims.Project), Pipeline: id(claims.Pipeline), Job: id(claims.Job)}
+	switch {
+	case !SameAddress(token.Issuer, i.issuer):
+		return none, refuseIDToken("was issued by %.200q, and `ptb serve` believes only %q; its admin must set gitlab_url in [serve] to GitLab's external address", token.Issuer, i.issuer)
+	case unreadable != nil || min(caller.Project, caller.Pipeline, caller.Job) < 1 || claims.ProjectPath == "":
+		return none, refuseIDToken("names no job, so it may be a user's sign-in token; %s", i.howToDeclare())
+	case !slices.ContainsFunc(token.Audience, func(aud string) bool { return SameAddress(aud, i.audience) }):
+		return none, refuseIDToken("has the audience %.200q, which isn't this server; %s", strings.Join(token.Audience, ", "), i.howToDeclare())
+	}
+	if err := checkListed(i.projects, claims.ProjectPath); err != nil {
+		return none, err
+	}
+	return caller, nil
+}
+
+// verify checks a token's signature and times. It leaves the issuer and the
+// audience to check, since go-oidc's errors can't be told apart and may quote the token.
+func (i *idTokens) verify(ctx context.Context, raw string) (*oidc.IDToken, error) {
+	signed, err := jose.ParseSignedCompact(raw, []jose.SignatureAlgorithm{jose.RS256})
+	if err != nil {
+		return nil, refuseIDToken("isn't an ID token of GitLab's; %s", i.howToDeclare())
+	}
+	key, err := i.keys.find(ctx, signed.Signatures[0].Header.KeyID)
+	if err != nil {
+		return nil, err
+	}
+	keys := &oidc.StaticKeySet{PublicKeys: []crypto.PublicKey{key}}
+	token, err := oidc.NewVerifier(i.issuer, keys, &oidc.Config{SkipIssuerCheck: true, SkipClientIDCheck: true, Now: i.now}).Verify(ctx, raw)
+	if expired, ok := errors.AsType[*oidc.TokenExpiredError](err); ok {
+		return nil, refuseIDToken("expired at %s; it lasts as long as the job's timeout, so raise that, or check the clock of `ptb serve`", expired.Expiry.UTC().Format(time.RFC3339))
+	}
+	if err != nil {
+		return nil, refuseIDToken("has a wrong signature, or isn't valid yet; pass it on unchanged, and check the clock of `ptb serve`")
+	}
+	return token, nil
+}
+
+func (i *idTokens) howToDeclare() string {
+	return "give the job `id_tokens: {PTB_ID_TOKEN: {aud: " + i.audience + "}}`"
+}
+
+// id is 0 for a claim that is missing or no id.
+func id(claim json.Number) int64 {
+	n, err := claim.Int64()
+	if err != nil {
+		return 0
+	}
+	return n
+}
+
+// SameAddress compares issuers or audiences. It ignores a slash at the end.
+func SameAddress(a, b string) bool { return strings.TrimRight(a, "/") == strings.TrimRight(b, "/") }
