@@ -1,14 +1,11 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -88,34 +85,6 @@ func TestRedisTroubleCostsOneWarning(t *testing.T) {
 			t.Errorf("with Redis %s: %s", trouble, r)
 		}
 	}
-}
-
-// serve starts ptb serve, and returns its URL. The test's end expects it to shut down cleanly.
-func (s *site) serve(args ...string) string {
-	address, log := ts.FreeAddress(), &bytes.Buffer{}
-	cmd := s.command(append([]string{"serve", "--listen", address}, args...)...)
-	cmd.Stderr = log
-	ts.Check(s, cmd.Start())
-	s.Cleanup(func() {
-		_ = cmd.Process.Signal(syscall.SIGTERM)
-		if err := cmd.Wait(); err != nil || strings.Contains(log.String(), "hunter2") {
-			s.Errorf("ptb serve: %v\n%s", err, log)
-		}
-	})
-	s.eventually("serve listens", func() bool { status, _ := request("GET", "http://"+address+"/healthz", nil); return status != 0 })
-	return "http://" + address
-}
-
-func request(method, url string, body []byte) (int, string) {
-	req, _ := http.NewRequest(method, url, bytes.NewReader(body))
-	req.Header.Set("X-Gitlab-Token", "sesame")
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return 0, err.Error()
-	}
-	defer func() { _ = resp.Body.Close() }()
-	text, _ := io.ReadAll(resp.Body)
-	return resp.StatusCode, string(text)
 }
 
 func TestAWebhookCancelsThroughTheAPIBeforeAnyNewJobStarts(t *testing.T) {

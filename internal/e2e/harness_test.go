@@ -43,6 +43,7 @@ type site struct {
 	db                   ts.Database
 	repo                 *tr.Repo
 	files                []string
+	variables            []string // of every job
 	config, out, runtime string
 	alone                bool // one job runs at a time, so none has taken over its checkout
 }
@@ -106,7 +107,7 @@ var modes = []string{"split", "queue", "rerun"}
 
 // plain pushes, and defines a job that isn't balanced.
 func (s *site) plain(script ...string) tr.Job {
-	return tr.Job{Pipeline: ts.Must(s.repo.Push())(s), Name: "test", Script: script, Variables: []string{"OUT=" + s.out}}
+	return tr.Job{Pipeline: ts.Must(s.repo.Push())(s), Name: "test", Script: script, Variables: []string{"OUT=" + s.out}}.With(s.variables...)
 }
 
 func (s *site) job(script ...string) tr.Job { return s.plain(script...).With("PTB_GLOB=t/**") }

@@ -59,7 +59,7 @@ func TestAScriptCannotBeGreenWithoutDoingItsPart(t *testing.T) {
 	} {
 		s.red(s.run(c.job), c.code, c.words)
 	}
-	s.says(s.ptbFails("queue", "--", "true"), "works only in the script of a job")
+	s.says(s.ptbFails("queue", "--", "true"), "set PTB_URL")
 }
 
 func TestQueueOptions(t *testing.T) {

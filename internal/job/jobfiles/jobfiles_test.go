@@ -11,11 +11,15 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/job/shell"
 )
 
 // tree makes a checkout whose files hold their own names, unless given as name=content.
 func tree(t *testing.T, files ...string) Checkout {
-	c := Checkout{Run: Local, Root: t.TempDir(), Scratch: t.TempDir()}
+	c := Checkout{Disk: Local{}, Root: t.TempDir(), Scratch: t.TempDir()}
 	for _, file := range files {
 		write(t, c, file)
 	}
@@ -41,6 +45,24 @@ func list(t *testing.T, c Checkout, glob, exclude, file string) (Listing, error)
 	return c.List(t.Context(), s)
 }
 
+func bash(ctx context.Context, script io.Reader, stdout *os.File) error {
+	cmd := exec.CommandContext(ctx, "bash")
+	cmd.Stdin, cmd.Stdout = script, stdout
+	return cmd.Run()
+}
+
+// disks must all give the same results.
+var disks = []Disk{Local{}, Scripts(bash), Scripts(noisy)}
+
+func run(t *testing.T, c Checkout, script string) {
+	t.Helper()
+	if err := Scripts(bash).Do(t.Context(), "cd "+shell.Quote(c.Root)+"; "+script); err != nil {
+		t.Fatal(err)
+	}
+}
+
+const commit = "git init -q; git add -A; git -c user.name=a -c user.email=a@example.com commit -qm a; "
+
 // noisy is a wrapped driver with a terminal and banners.
 func noisy(ctx context.Context, script io.Reader, stdout *os.File) error {
 	cmd := exec.CommandContext(ctx, "bash", "-c", `{ printf 'Welcome\n-- to the VM'; bash -e 2>&1; echo Goodbye; } | sed 's/$/\r/'`)
@@ -52,10 +74,8 @@ func TestListing(t *testing.T) {
 	c := tree(t, ".gitignore=tmp/", "m/a_spec.rb", "m/größe \"x\"_spec.rb", "m/gone_spec.rb", "m/tmp/ignored_spec.rb", "m/slow/b_spec.rb", "m/c_test.rb", "m/d.rb", "out_spec.rb")
 	c.Dir = "m"
 	want := []string{"a_spec.rb", "c_test.rb", "größe \"x\"_spec.rb", "untracked_spec.rb"}
-	if err := c.Do(t.Context(), `cd "$root"; git init -q; git add -A; git -c user.name=a -c user.email=a@example.com commit -qm a; rm m/gone_spec.rb; : >m/untracked_spec.rb`); err != nil {
-		t.Fatal(err)
-	}
-	for _, c.Run = range []Runner{Local, noisy} {
+	run(t, c, commit+"rm m/gone_spec.rb; : >m/untracked_spec.rb")
+	for _, c.Disk = range disks {
 		got, err := list(t, c, "./**/*_{spec,test}.rb\r\n a_*.rb typo/*", "slow", "")
 		if err != nil || !slices.Equal(got.Paths(), want) || !slices.Equal(got.Unused, []string{"typo/*"}) || got.Files[2].Size == 0 || got.Files[2].Blob == 0 {
 			t.Errorf("got %+v, %v", got, err)
@@ -64,8 +84,52 @@ func TestListing(t *testing.T) {
 	if err := os.RemoveAll(filepath.Join(c.Root, ".git")); err != nil {
 		t.Fatal(err)
 	}
-	if got, err := list(t, c, "**/*_{spec,test}.rb", "slow/**", ""); err != nil || !slices.Equal(got.Paths(), want) {
-		t.Errorf("without a repository: %+v, %v", got, err)
+	for _, c.Disk = range disks {
+		if got, err := list(t, c, "**/*_{spec,test}.rb", "slow/**", ""); err != nil || !slices.Equal(got.Paths(), want) {
+			t.Errorf("without a repository: %+v, %v", got, err)
+		}
+	}
+}
+
+func TestWhatTheScriptMadeJoinsOnlyAPatternMeantForIt(t *testing.T) {
+	c := tree(t, "tests/test_a.py")
+	run(t, c, commit+": >tests/test_from_an_artifact.py")
+	if err := c.Disk.mark(t.Context(), c.beganPath()); err != nil {
+		t.Fatal(err)
+	}
+	began, err := LastTouched(c.beganPath())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := c.Disk.mark(t.Context(), c.beganPath()); err != nil {
+		t.Fatal(err)
+	}
+	began = began.Add(time.Nanosecond)
+	for _, name := range []string{"venv/lib/test_v.py", "venv/lib/v_test.py", "dist/x/b.js", "tests/generated_1.py"} {
+		write(t, c, name)
+	}
+	run(t, c, "touch -d 2001-01-01 venv/lib/*; echo more >>tests/test_a.py")
+	usual := "tests/test_a.py tests/test_from_an_artifact.py"
+	for glob, want := range map[string]string{
+		"**/test_*.py":                      usual,
+		"**/test_*.py **/*_test.py":         usual,
+		"dist/**/*.js tests/generated_*.py": "dist/x/b.js tests/generated_1.py",
+		"**/*_test.py":                      "matches only files that this job's script made",
+	} {
+		got, err := c.List(t.Context(), Selection{Glob: strings.Fields(glob), ScriptBegan: began})
+		if strings.Join(got.Paths(), " ") != want && (err == nil || !strings.Contains(err.Error(), want)) || want == usual && got.Made[0] != "venv/lib/test_v.py" {
+			t.Errorf("%s: got %+v, %v", glob, got, err)
+		}
+	}
+}
+
+func TestAListsFilesHaveSizes(t *testing.T) {
+	c := tree(t, "l=a/b/c.py\nitem", "a/b/c.py")
+	run(t, c, commit)
+	for _, c.Disk = range disks {
+		if got, err := list(t, c, "", "", "l"); err != nil || len(got.Files) != 2 || got.Files[0].Size != 8 || got.Files[0].Blob == 0 {
+			t.Errorf("got %+v, %v", got, err)
+		}
 	}
 }
 
@@ -79,7 +143,7 @@ func TestListAsPeopleSaveIt(t *testing.T) {
 
 func TestListLimits(t *testing.T) {
 	var many strings.Builder
-	for i := range MaxFiles + 1 {
+	for i := range balance.MaxFiles + 1 {
 		fmt.Fprintln(&many, i)
 	}
 	for text, want := range map[string]string{many.String(): "more than 500000", strings.Repeat("x", 3000): "over the limit", strings.Repeat("x", 1<<20): "one item on each", "a\rb\r": "carriage return", "\xe9": "UTF-8", "\n": "empty"} {
@@ -91,10 +155,13 @@ func TestListLimits(t *testing.T) {
 }
 
 func TestItemsThatAreNotFiles(t *testing.T) {
-	got, err := list(t, tree(t, "[a].py", "l=[a].py\nt.py::x[1]\n-k"), "", "", "l")
-	d := Delivery{Files: got.Paths(), NotFiles: got.NotFiles}
-	if want := "-k [[]a].py t.py::x[1]"; err != nil || d.Words() != want {
-		t.Errorf("got %q, %v; want %q", d.Words(), err, want)
+	c := tree(t, "[a].py", "l=[a].py\nt.py::x[1]\n-k")
+	for _, c.Disk = range disks {
+		got, err := list(t, c, "", "", "l")
+		d := Delivery{Files: got.Paths(), NotFiles: got.NotFiles}
+		if want := "-k [[]a].py t.py::x[1]"; err != nil || d.Words() != want {
+			t.Errorf("got %q, %v; want %q", d.Words(), err, want)
+		}
 	}
 	if d := (Delivery{Files: []string{"a b"}, NotFiles: []string{"a b"}}); d.Words() != hasBlanks || d.Arguments()[0] != "a b" {
 		t.Errorf("an item with a space: %q", d.Words())
@@ -102,13 +169,18 @@ func TestItemsThatAreNotFiles(t *testing.T) {
 }
 
 func FuzzLister(f *testing.F) {
-	for _, part := range []string{"files", "list", "sizes", "deleted"} {
+	for _, part := range []string{"files", "sizes", "deleted"} {
 		f.Add(part, "H a\nH \"b\\303\\266\"\n100644 blob 12 3\ta\n")
 	}
 	f.Fuzz(func(t *testing.T, part, text string) {
-		l := lister{Selection: Selection{Glob: []string{"**"}}, used: []bool{false}}
-		_ = l.read(part, strings.NewReader(text))
-		for _, f := range l.files {
+		var l lister
+		git := gitOutput{want: wanted{file: func(string) bool { return true }}, files: map[string]entry{}}
+		_ = l.addItems("list", strings.NewReader(text))
+		_ = byLine(git.add)(part, strings.NewReader(text))
+		for _, e := range git.files {
+			_ = l.add(e.file())
+		}
+		for _, f := range l.Files {
 			if f.Path == "" || strings.ContainsAny(f.Path, "\n\x00") {
 				t.Errorf("listed %q", f.Path)
 			}
@@ -120,9 +192,9 @@ func TestReportsAreReadOnceAndAllKept(t *testing.T) {
 	report := func(path, file string) string {
 		return fmt.Sprintf(`%s=<testsuite><testcase file=%q time="1"/></testsuite>`, path, file)
 	}
-	for _, run := range []Runner{Local, noisy} {
+	for _, disk := range disks {
 		c := tree(t, report("out/stale.xml", "a"))
-		c.Run = run
+		c.Disk = disk
 		r := Reports{Checkout: c, Declared: []string{"out/*.xml", "./out/same.xml", "[odd] name.xml"}}
 		if err := r.Begin(t.Context()); err != nil {
 			t.Fatal(err)
@@ -136,10 +208,10 @@ func TestReportsAreReadOnceAndAllKept(t *testing.T) {
 			}
 		}
 		write(t, c, `out/same.xml=<testsuite><testcase file="interrupted"/><testc`)
-		if err := r.Merge(t.Context()); err == nil || !strings.Contains(err.Error(), "cut off") {
+		if err := r.MergeReports(t.Context()); err == nil || !strings.Contains(err.Error(), "cut off") {
 			t.Errorf("merging a cut-off report: %v", err)
 		}
-		if err := r.Merge(t.Context()); err != nil {
+		if err := r.MergeReports(t.Context()); err != nil {
 			t.Error(err)
 		}
 		for name, cases := range map[string]int{"out/same.xml": 3, "[odd] name.xml": 1, "out/stale.xml": 1} {

@@ -26,7 +26,7 @@ const (
 	killAfter = 15 * time.Second
 )
 
-// execution is one job's way through the driver.
+// execution is one job's way through the runner.
 type execution struct {
 	Result
 	runner         *Runner
@@ -115,7 +115,7 @@ func (e *execution) adopt(answer api.ConfigExecOutput) {
 	b := &e.build
 	b.BuildsDir = *cmp.Or(answer.BuildsDir, new(filepath.Join(e.runner.Dir, "builds")))
 	b.Checkout = fmt.Sprintf("%s/project-%d", b.BuildsDir, b.Project)
-	if *cmp.Or(answer.BuildsDirIsShared, new(false)) {
+	if *cmp.Or(answer.BuildsDirIsShared, new(!e.runner.hasDriver())) {
 		b.Checkout = fmt.Sprintf("%s/runner-to/%d/%s", b.BuildsDir, b.slot, b.ProjectPath)
 	}
 	if answer.JobEnv != nil {
@@ -162,7 +162,15 @@ func (e *execution) stage(ctx context.Context, stage string) error {
 	if err = cmp.Or(err, os.WriteFile(path, []byte(text), 0o700)); err != nil {
 		return err
 	}
-	return e.call(ctx, stage, slices.Concat(e.runner.Driver.Run, []string{path, stage}), &e.log, &e.log)
+	command := slices.Concat(e.runner.Driver.Run, []string{path, stage})
+	if !e.runner.hasDriver() {
+		shell := []string{"bash"}
+		if jobsOwn := stage == "build_script" || stage == "step_script" || stage == "after_script"; jobsOwn && e.runner.Container != nil {
+			shell = e.runner.Container
+		}
+		command = append([]string{"sh", "-c", `exec "$@" <"$0"`, path}, shell...)
+	}
+	return e.call(ctx, stage, command, &e.log, &e.log)
 }
 
 func (e *execution) cleanup() {
@@ -177,7 +185,11 @@ func (e *execution) cleanup() {
 }
 
 func (e *execution) environ() []string {
-	env := slices.Concat([]string{"PATH=" + filepath.Join(e.runner.Dir, "bin") + ":" + os.Getenv("PATH"), "HOME=" + e.runner.Dir, "LANG=C.UTF-8"}, e.runner.Env, []string{
+	env := slices.Concat([]string{"PATH=" + filepath.Join(e.runner.Dir, "bin") + ":" + os.Getenv("PATH"), "HOME=" + e.runner.Dir, "LANG=C.UTF-8"}, e.runner.Env)
+	if !e.runner.hasDriver() {
+		return env
+	}
+	env = slices.Concat(env, []string{
 		"TMPDIR=" + e.dir, api.BuildFailureExitCodeVariable + "=1", api.SystemFailureExitCodeVariable + "=2",
 		api.BuildCodeFileVariable + "=" + filepath.Join(e.dir, "build_exit_code"), api.JobResponseFileVariable + "=" + filepath.Join(e.dir, "response.json"),
 	}, e.jobEnv)
@@ -222,6 +234,8 @@ func (e *execution) call(ctx context.Context, stage string, command []string, st
 	switch {
 	case signalled:
 		return ctx.Err()
+	case exit != 0 && !e.runner.hasDriver():
+		return jobFailure(exit)
 	case exit == 1:
 		text, _ := os.ReadFile(filepath.Join(e.dir, "build_exit_code"))
 		code, _ := strconv.Atoi(strings.TrimSpace(string(text)))

@@ -65,6 +65,9 @@ func (j Job) With(variables ...string) Job {
 	return j
 }
 
+// Token is the job's CI_JOB_TOKEN.
+func (j Job) Token() string { return fmt.Sprint("job-token-", j.ID) }
+
 func (j Job) timeout() time.Duration { return cmp.Or(j.Timeout, time.Hour) }
 
 // variables are GitLab's own, and then the job's, unexpanded.
@@ -76,9 +79,9 @@ func (j Job) variables() []string {
 CI_PIPELINE_URL=%[2]s/-/pipelines/%[1]d
 CI_JOB_ID=%[3]d
 CI_JOB_URL=%[2]s/-/jobs/%[3]d
-CI_JOB_TOKEN=job-token-%[3]d
+CI_JOB_TOKEN=%[6]s
 CI_JOB_STARTED_AT=%[4]s
-CI_REPOSITORY_URL=%[5]s`, j.Pipeline.ID, project, j.ID, j.Created.Add(20*time.Second).UTC().Format(time.RFC3339), j.RepoURL), "\n")
+CI_REPOSITORY_URL=%[5]s`, j.Pipeline.ID, project, j.ID, j.Created.Add(20*time.Second).UTC().Format(time.RFC3339), j.RepoURL, j.Token()), "\n")
 	all = append(all, "CI_JOB_NAME="+j.Name, "CI_JOB_NAME_SLUG="+slug(j.Name),
 		"CI_JOB_GROUP_NAME="+strings.TrimSuffix(j.Name, fmt.Sprintf(" %d/%d", j.Index, j.Total)), "CI_JOB_STAGE=test")
 	if j.Index > 0 {
@@ -159,7 +162,7 @@ type artifact struct {
 }
 
 func (j Job) response() ([]byte, error) {
-	r := response{ID: j.ID, Token: fmt.Sprint("job-token-", j.ID), Steps: []step{{"script", j.Script}, {"after_script", j.AfterScript}}}
+	r := response{ID: j.ID, Token: j.Token(), Steps: []step{{"script", j.Script}, {"after_script", j.AfterScript}}}
 	r.JobInfo.Name, r.JobInfo.PipelineID, r.JobInfo.ProjectID, r.JobInfo.ProjectPath = j.Name, j.Pipeline.ID, j.Project, j.ProjectPath
 	r.GitInfo.RepoURL, r.GitInfo.Ref, r.GitInfo.SHA, r.GitInfo.RefType, r.GitInfo.Protected = j.RepoURL, j.Ref, j.SHA, "branch", j.Protected
 	if j.Tag {

@@ -70,7 +70,7 @@ func TestEnvironmentIsAsRecorded(t *testing.T) {
 		"build_script": {Job: job, status: "running", BuildsDir: "/builds", Checkout: "/builds/project-7"},
 		"cleanup":      {Job: job, status: "success", BuildsDir: "/builds", Checkout: "/builds/project-7"},
 	} {
-		got := strings.Join((&execution{runner: &Runner{}, build: b, dir: "/var/tmp/custom-executor123"}).environ(), "\n") + "\n"
+		got := strings.Join((&execution{runner: &Runner{Driver: Subcommands("driver")}, build: b, dir: "/var/tmp/custom-executor123"}).environ(), "\n") + "\n"
 		for line := range strings.Lines(read(t, "testdata/success/env", stage+".env")) {
 			if !strings.HasPrefix(line, "CUSTOM_ENV_FF_") && !strings.Contains(got, "\n"+line) {
 				t.Errorf("%s lacks %s", stage, line)

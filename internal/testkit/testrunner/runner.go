@@ -1,6 +1,5 @@
-// Package testrunner stands in for GitLab Runner's custom executor, and for the
-// git server, in tests, benchmarks and the demo. Its own test holds it to
-// recordings of the real runner.
+// Package testrunner stands in for GitLab Runner, and for the git server, in tests,
+// benchmarks and the demo. Its own test holds it to recordings of the real runner's custom executor.
 package testrunner
 
 import (
@@ -26,15 +25,20 @@ func Subcommands(program string, args ...string) Driver {
 	return Driver{stage("config"), stage("prepare"), stage("run"), stage("cleanup")}
 }
 
-// Runner runs jobs through a driver.
+// Runner runs jobs through a driver or, without one, as the shell and Docker executors do.
 type Runner struct {
 	Driver
+	// Container, with no driver, is a command that reads the job's own scripts on standard input. The
+	// runner's other scripts run on this host, as they would in a helper container that shares the builds folder.
+	Container  []string
 	Env        []string // the runner's own environment, besides PATH and HOME
 	Dir        string   // holds its builds, artifacts and temporary folders
 	Concurrent int      // how many jobs RunAll runs at once; 0 for all
 	MainStage  string   // build_script by default
 	// OnCall, if set, hears of each call of the driver once it has started.
 	OnCall func(job Job, stage string, pid int)
+	// OnJob, if set, is GitLab starting a job. It may add variables, and hears when the job has ended.
+	OnJob func(Job) (variables []string, ended func())
 
 	mu    sync.Mutex
 	slots []bool
@@ -95,6 +99,8 @@ func (r Result) String() string {
 	return fmt.Sprintf("job %d (%s): %s, exit code %d, system failure %t\n%.20000s\n%s", r.Job.ID, r.Job.Name, r.Status, r.ExitCode, r.SystemFailure, r.Log, r.RunnerLog)
 }
 
+func (r *Runner) hasDriver() bool { return len(r.Driver.Run) > 0 }
+
 // RunAll runs jobs side by side, starting them in order.
 func (r *Runner) RunAll(ctx context.Context, jobs []Job) []Result {
 	results, room := make([]Result, len(jobs)), make(chan struct{}, cmp.Or(r.Concurrent, len(jobs)))
@@ -113,6 +119,11 @@ func (r *Runner) Run(ctx context.Context, job Job) Result {
 	defer r.freeSlot(slot)
 	job.ID = cmp.Or(job.ID, NextID())
 	e := &execution{runner: r, build: build{Job: job, slot: slot, status: "running"}}
+	if r.OnJob != nil {
+		variables, ended := r.OnJob(job)
+		defer ended()
+		e.build.Job = job.With(variables...)
+	}
 	e.Job, e.Artifacts = job, filepath.Join(r.Dir, "artifacts", fmt.Sprint(job.ID))
 	e.run(ctx)
 	return e.Result
