@@ -119,7 +119,16 @@ func (c *Client) unreachable(err error) error {
 	if errors.Is(err, http.ErrSchemeMismatch) {
 		return Errorf(Forbidden, "%s speaks plain HTTP; set tls_cert_file and tls_key_file in its [serve], or put a TLS proxy before it", c.peer)
 	}
-	return Errorf(Unavailable, "can't reach %s: %v", c.peer, err)
+	token := c.header.Get(JobTokenHeader) + strings.TrimPrefix(c.header.Get(IDTokenHeader), IDTokenPrefix)
+	return Errorf(Unavailable, "can't reach %s: %v", c.peer, WithoutToken(err, token))
+}
+
+// WithoutToken takes a token out of an error of net/http, which quotes an answer that isn't valid HTTP.
+func WithoutToken(err error, token string) error {
+	if token == "" || !strings.Contains(err.Error(), token) {
+		return err
+	}
+	return errors.New(strings.ReplaceAll(err.Error(), token, "[token]"))
 }
 
 // refusal reads an answer other than 200. It never quotes a stranger's page, which might echo the token.
