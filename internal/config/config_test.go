@@ -74,6 +74,39 @@ prepare_args = ["x"]
 	}
 }
 
+func TestServeMistakes(t *testing.T) {
+	const projects = "[serve]\nprojects = [\"acme/*\"]\n"
+	for text, wants := range map[string][]string{
+		`[serve]
+projects = ["[a"]
+public_url = "https://user:sesame@ptb.example.com"
+tls_cert_file = "cert.pem"`: {"serve.projects: \"[a\" is a bad pattern", "serve.gitlab_url: is missing", "serve.public_url: must be", "absolute path", "serve.tls_key_file: is missing"},
+		projects + `gitlab_url = "http://gitlab.example.com"`:             {"serve.gitlab_url", "use https://"},
+		projects + "[cancel]\ngitlab_url = \"http://gitlab.example.com\"": {"serve.gitlab_url", "use https://"},
+		projects + `tls_key_file = "/key.pem"`:                            {"serve.tls_cert_file: is missing"},
+		`projects = ["acme/*"]`:                                           {"move it under [cancel] or [serve]"},
+	} {
+		_, err := load(t, text, 0o600)
+		for _, want := range wants {
+			if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "sesame") {
+				t.Errorf("want %q and no secret in: %v", want, err)
+			}
+		}
+	}
+}
+
+func TestServeTakesGitLabFromCancel(t *testing.T) {
+	c, err := load(t, `cancel.gitlab_url = "https://example.com/gitlab/api/v4/"
+serve = {projects = ["acme/*"], public_url = "https://ptb.example.com/"}`, 0o644)
+	if err != nil || c.Serve.GitLabURL != "https://example.com/gitlab" || c.Serve.PublicURL != "https://ptb.example.com" {
+		t.Error(c, err)
+	}
+	// Cancellation alone may go on using plain HTTP.
+	if _, err := load(t, `cancel.gitlab_url = "http://gitlab.example.com"`, 0o644); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestEnvironmentOverridesTheFile(t *testing.T) {
 	t.Setenv("PTB_DATABASE_URL", "postgres://u:other@127.0.0.1/e")
 	if c, err := load(t, `database_url = "postgres://127.0.0.1/d"`, 0o644); err != nil || !strings.HasSuffix(c.DatabaseURL, "/e") {

@@ -67,7 +67,7 @@ func get[Answer any](ctx context.Context, g *GitLab, path, jobToken string) (ans
 	}
 	response, err := g.http.Do(request)
 	if err != nil {
-		return answer, withoutToken(err, jobToken)
+		return answer, api.WithoutToken(err, jobToken)
 	}
 	defer func() { _ = response.Body.Close() }()
 	text, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
@@ -75,19 +75,11 @@ func get[Answer any](ctx context.Context, g *GitLab, path, jobToken string) (ans
 	case response.StatusCode != http.StatusOK:
 		return answer, statusError(response.StatusCode)
 	case err != nil:
-		return answer, withoutToken(err, jobToken)
+		return answer, api.WithoutToken(err, jobToken)
 	case json.Unmarshal(text, &answer) != nil:
 		return answer, errNotGitLab
 	}
 	return answer, nil
-}
-
-// withoutToken is needed because net/http quotes an answer that isn't valid HTTP.
-func withoutToken(err error, token string) error {
-	if token == "" {
-		return err
-	}
-	return errors.New(strings.ReplaceAll(err.Error(), token, "[token]"))
 }
 
 // failure tells a job why GitLab couldn't be asked. It leaves out network errors, which name the admin's hosts.

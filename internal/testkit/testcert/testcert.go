@@ -1,0 +1,43 @@
+// Package testcert makes a private CA, and certificates for servers on loopback.
+package testcert
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"net"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
+)
+
+// Files are the paths of PEM files.
+type Files struct{ CA, Cert, Key string }
+
+// New makes a CA, and from it a certificate for localhost and 127.0.0.1 that ends at the given time.
+func New(t testing.TB, end time.Time) Files {
+	t.Helper()
+	dir, start := t.TempDir(), time.Now().AddDate(-1, 0, 0)
+	write := func(name, kind string, der []byte) string {
+		path := filepath.Join(dir, name)
+		ts.Check(t, os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
+		return path
+	}
+	caKey, key := ts.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t), ts.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t)
+	ca := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "test CA " + rand.Text()}, NotBefore: start, NotAfter: end,
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+	}
+	leaf := &x509.Certificate{NotBefore: start, NotAfter: end, DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	return Files{
+		CA:   write("ca.pem", "CERTIFICATE", ts.Must(x509.CreateCertificate(rand.Reader, ca, ca, caKey.Public(), caKey))(t)),
+		Cert: write("cert.pem", "CERTIFICATE", ts.Must(x509.CreateCertificate(rand.Reader, leaf, ca, key.Public(), caKey))(t)),
+		Key:  write("key.pem", "PRIVATE KEY", ts.Must(x509.MarshalPKCS8PrivateKey(key))(t)),
+	}
+}
