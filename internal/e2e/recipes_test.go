@@ -87,7 +87,7 @@ func TestRecipes(t *testing.T) {
 			}
 			results := s.green(job.Parallel(2)...)
 			s.eachFileOnce(results...)
-			s.learnedFromReports(results)
+			s.learnedFromReports(results, r.Artifacts.Reports.JUnit)
 			if last := &job.Script[len(job.Script)-1]; !strings.Contains(*last, "--no-append") {
 				*last, job.Pipeline = strings.TrimPrefix(*last, "ptb queue -- ")+" $PTB_FILES", job.Again()
 				s.eachFileOnce(s.green(job.Parallel(2)...)...)
@@ -96,14 +96,14 @@ func TestRecipes(t *testing.T) {
 	}
 }
 
-func (s *site) learnedFromReports(results []tr.Result) {
+func (s *site) learnedFromReports(results []tr.Result, report string) {
 	cases := 0
 	for _, r := range results {
 		if strings.Contains(r.Log, "ptb: warning") {
 			s.Error(r)
 		}
-		if len(r.Job.JUnit) > 0 && len(s.ran(r)) > 0 {
-			cases += strings.Count(read(s, r.Artifacts+"/"+r.Job.JUnit[0]), "<testcase")
+		if report != "" && len(s.ran(r)) > 0 {
+			cases += strings.Count(read(s, r.Artifacts+"/"+report), "<testcase")
 		} else {
 			cases += len(s.ran(r))
 		}

@@ -1,0 +1,190 @@
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"gitlab.com/ptb-ci/ptb/internal/testkit/testcert"
+	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
+)
+
+func TestAJobProvesWhoItIs(t *testing.T) {
+	s, address := newSite(t).suite(20), ts.FreeAddress()
+	lab, url := s.dropDriver(), "http://"+address
+	s.configure(serving(lab, fmt.Sprintf("public_url = %q", url)))
+	s.startServer(address)
+	s.variables = []string{"PTB_URL=" + url, "PTB_ON_ERROR=run-all"} // which must not hide a refusal
+
+	results := s.green(s.job(queueScript).Parallel(3)...)
+	if s.eachFileOnce(results...); lab.JobLookups() != 3 || strings.Count(results[0].Log, "PTB_REPORTS") != 1 {
+		t.Errorf("GitLab was asked %d times, and %s", lab.JobLookups(), results[0])
+	}
+	jobs := s.job(queueScript).Parallel(2)
+	for i, job := range jobs {
+		jobs[i] = job.With("PTB_ID_TOKEN=" + lab.IDToken(job.Running(), url))
+	}
+	if s.eachFileOnce(s.green(jobs...)...); lab.JobLookups() != 3 {
+		t.Error("GitLab was asked about an ID token")
+	}
+
+	job, unlisted := s.job(queueScript).Retry(), s.job(queueScript)
+	unlisted.ProjectPath = "other/shop"
+	s.red(s.run(unlisted), 1, "other/shop", "projects")
+	s.red(s.run(job.With("PTB_ID_TOKEN="+lab.IDToken(job.Running(), "https://vault.example.com"))), 1, "aud")
+	s.red(s.run(job.With("CI_JOB_TOKEN=wrong")), 1, "CI_JOB_TOKEN")
+	s.red(s.run(job.With("PTB_URL=http://ptb.invalid")), 1, "only over HTTPS")
+}
+
+func TestRunAllCoversAServerThatIsAway(t *testing.T) {
+	s, address := newSite(t).suite(30), ts.FreeAddress()
+	s.dropDriver()
+	s.variables = []string{"PTB_URL=http://" + address, "PTB_SERVER_RETRY=300ms"}
+	s.red(s.run(s.job(queueScript)), 1, "can't reach `ptb serve`")
+	s.eachFileOnce(s.green(s.job("ptb split -- ./record").With("PTB_ON_ERROR=run-all").Parallel(2)[1])...)
+
+	server := s.startServer(address)
+	queued := s.start(fault(s.job(queueScript), 1, gate("a")).With("PTB_ON_ERROR=run-all", "PTB_SERVER_RETRY=10s").Parallel(3)[0])
+	split := s.start(fault(s.job("ptb split -- ./record"), 1, gate("b")).With("PTB_SERVER_RETRY=10s").Parallel(3)[0])
+	s.awaitGate("a")
+	s.awaitGate("b")
+	server.kill()
+	s.openGate("a")
+	s.openGate("b")
+	r, share := <-queued, <-split
+	s.eachFileOnce(r)
+	if s.says(r.Log+share.Log, "runs every file", "nothing was learned"); r.Status != "success" || share.Status != "success" {
+		t.Error(r, share)
+	}
+}
+
+// The server's name resolves nowhere, so only the proxy can reach it.
+func TestThroughAProxyToAServerWithAPrivateCA(t *testing.T) {
+	s, address := newSite(t).suite(6), ts.FreeAddress()
+	files := testcert.New(t, time.Now().Add(time.Hour), "ptb.invalid")
+	s.configure(serving(s.dropDriver(), fmt.Sprintf("tls_cert_file = %q\ntls_key_file = %q", files.Cert, files.Key)))
+	s.startServer(address)
+	var tunnels atomic.Int64
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		server, dialErr := net.Dial("tcp", address)
+		client, _, err := http.NewResponseController(w).Hijack()
+		if dialErr != nil || err != nil {
+			t.Error(dialErr, err)
+			return
+		}
+		tunnels.Add(1)
+		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
+		go func() { _, _ = io.Copy(server, client); _ = server.Close() }()
+		_, _ = io.Copy(client, server)
+		_ = client.Close()
+	}))
+	defer proxy.Close()
+
+	s.variables = []string{"PTB_URL=https://ptb.invalid", "HTTPS_PROXY=" + proxy.URL}
+	s.red(s.run(s.job(queueScript)), 1, "can't trust", "SSL_CERT_FILE")
+	for _, variable := range []string{"CI_SERVER_TLS_CA_FILE=", "SSL_CERT_FILE="} {
+		s.eachFileOnce(s.green(s.job(queueScript).With(variable + files.CA))...)
+	}
+	if tunnels.Load() < 3 {
+		t.Errorf("the proxy made %d tunnels", tunnels.Load())
+	}
+}
+
+// inContainers has each of the jobs' own scripts run in a new container, as on a Docker runner.
+func (s *site) inContainers(options, image, shell string) {
+	ts.Check(s, os.MkdirAll(s.Dir+"/builds", 0o755))
+	s.Container = strings.Fields(fmt.Sprintf("podman run --rm --interactive %s -v %[2]s/builds:%[2]s/builds -v %[3]s:%[3]s -v %s:/usr/local/bin/ptb:ro %s %s",
+		options, s.Dir, s.out, binary, image, shell))
+}
+
+func TestAnImageWithOnlyBusyBoxListsWhatGitWould(t *testing.T) {
+	s := newSite(t).suiteOf(map[string]float64{"t/a.test": 1, "t/größe [1].test": 2, "t/deep/b.test": 3, "t/tmp/forced.test": 4})
+	ts.Must(s.repo.Git("add", "-A"))(t)
+	s.write(".gitignore", "tmp/\n")
+	s.write("sh-record", `#!/bin/sh
+		printf '%s\n' "$@" >>"$OUT/$CI_JOB_ID"
+		for file; do echo "<testcase file='$file' time='$(cat "$file")'/>"; done | { echo '<testsuite>'; cat; echo '</testsuite>'; } >junit.xml`)
+	s.podman()
+	s.withServer().inContainers("--pull never --network host", busyboxImage, "sh")
+	job := s.job("! command -v bash", "! command -v git", "mkdir t/venv; : >t/venv/made.test; : >t/tmp/ignored.test", "ptb queue -- ./sh-record").With("PTB_REPORTS=junit.xml")
+	results := s.green(job.Parallel(2)...)
+	s.eachFileOnce(results...)
+	s.says(results[0].Log, `left out 1 matching file that this job's script made: "t/venv/made.test"`)
+	if got := s.timings("test"); len(got) != 4 || got["t/größe [1].test"] != 2 {
+		t.Errorf("learned %v", got)
+	}
+}
+
+func TestRealFrameworksWithNoDriver(t *testing.T) {
+	for name, f := range map[string]struct{ command, file, source string }{
+		"rspec": {
+			"rspec -f progress -r rspec_junit_formatter -f RspecJunitFormatter -o $REPORT", "spec/KIND/NAME_spec.rb",
+			`RSpec.describe("NAME") { it("runs") { File.write(ENV["RECORD"], "FILE\n", mode: "a"); sleep SECONDS; expect(ENV["BREAK"]).to be_nil } }`,
+		},
+		"pytest": {
+			"pytest -q -p no:cacheprovider --junitxml=$REPORT", "spec/KIND/test_NAME.py",
+			"import os, time\ndef test_runs():\n open(os.environ['RECORD'], 'a').write('FILE\\n'); time.sleep(SECONDS); assert 'BREAK' not in os.environ",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ts.Need(t, name)
+			s := newSite(t).withServer()
+			for i, test := range []string{"cart", "price", "tax", "login", "search", "slow"} {
+				fill := strings.NewReplacer("KIND", []string{"unit", "system"}[i/3], "NAME", test, "SECONDS", fmt.Sprint(float64(i/5)*0.5))
+				file := fill.Replace(f.file)
+				s.files = append(s.files, file)
+				s.write(file, fill.Replace(strings.ReplaceAll(f.source, "FILE", file)))
+			}
+			slow := s.files[5]
+			slices.Sort(s.files)
+			if name == "pytest" && os.Geteuid() == 0 {
+				s.inContainers(s.hostImage(s.podman(), "localhost/python")+" -e PATH=/usr/local/bin:/usr/bin", "localhost/python", "bash")
+			}
+			job := func(script ...string) tr.Job {
+				j := s.plain(script...).With("RECORD="+s.out+"/$CI_JOB_ID", "PTB_GLOB=spec/**", "REPORT=junit.xml", "PTB_REPORTS=$REPORT")
+				j.JUnit = []string{"*.xml"}
+				return j
+			}
+
+			t.Log("learning")
+			results := s.green(job("ptb queue -- " + f.command).Parallel(2)...)
+			s.eachFileOnce(results...)
+			if s.learnedFromReports(results, "junit.xml"); s.timings("test")[slow] < 0.5 {
+				t.Errorf("learned %v", s.timings("test"))
+			}
+
+			t.Log("a retry's replay")
+			jobs := job("ptb queue -- " + f.command).Parallel(2)
+			failed := s.run(jobs[0].With("BREAK=1"))
+			s.red(failed, 1, "6 files in all, 0 new")
+			results = s.green(jobs[0].Retry(), jobs[1])
+			if s.eachFileOnce(results...); !reflect.DeepEqual(s.batches(results[0])[:len(s.batches(failed))], s.batches(failed)) {
+				t.Errorf("the replay differs in %s", results[0])
+			}
+
+			t.Log("a matrix of browsers and shards")
+			rows := [][]string{{"B=chrome", "S=1"}, {"B=chrome", "S=2"}, {"B=firefox", "S=1"}, {"B=firefox", "S=2"}}
+			results = s.green(matrix(job(`ptb split --group "e2e $B" --node $S/2 -- `+f.command), rows...)...)
+			s.eachFileOnce(results[:2]...)
+			s.eachFileOnce(results[2:]...)
+
+			t.Log("two queues in one job, one of them with a computed list")
+			results = s.green(job(
+				"find spec/unit -type f | ptb queue --group unit --list - -- "+f.command,
+				"export REPORT=system.xml; ptb queue --group system --glob 'spec/system/*' --reports $REPORT -- "+f.command,
+			).Parallel(2)...)
+			s.eachFileOnce(results...)
+			s.says(s.green(s.later(results[0].Job, "ptb verify"))[0].Log, "system: 3 files", "unit: 3 files")
+		})
+	}
+}

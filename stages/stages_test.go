@@ -1,0 +1,82 @@
+package stages
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/executor"
+	"gitlab.com/ptb-ci/ptb/internal/api"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
+)
+
+func TestWhatTheDriverMakesOfAJob(t *testing.T) {
+	for _, c := range []struct {
+		variables, script string
+		role              role
+		mustWork          bool
+	}{
+		{"", "make", runsPlainly, false},
+		{"PTB_INTERRUPTIBLE=true", "make\n # ptb queue -- rspec", runsPlainly, false},
+		{"PTB_GLOB=*", "rspec $PTB_FILES", loops, true},
+		{"PTB_GLOB=*", "echo ptb split mode; ./tests", loops, true},
+		{"PTB_GLOBS=*", "rspec ${PTB_FILES}", loops, true},
+		{"PTB_GLOB=* PTB_MODE=rerun", "ptb queue -- rspec", loops, true},
+		{"PTB_GLOB=*", "ptb queue -- rspec", watches, true},
+		{"PTB_GLOB=* PTB_MODE=split", "ptb split -- rspec", watches, true},
+		{"PTB_LIST=l PTB_MODE=Queue", "./ci.sh", watches, true},
+		{"", "ptb queue \\\n --glob '*' -- rspec", watches, true},
+		{"PTB_MODE=queue", "make lint", watches, false},
+		{"PTB_URL=https://ptb.example.com", "ptb verify", watches, false},
+	} {
+		t.Run(c.variables+" "+c.script, func(t *testing.T) {
+			for variable := range strings.FieldsSeq(c.variables) {
+				name, value, _ := strings.Cut(variable, "=")
+				t.Setenv("CUSTOM_ENV_"+name, value)
+			}
+			if p := planFor(&executor.Job{Script: []string{c.script}}); p.role != c.role || p.mustWork != c.mustWork || p.mistakes != nil {
+				t.Errorf("got %+v", p)
+			}
+		})
+	}
+}
+
+func TestEveryWorkerThatStartsMustEnd(t *testing.T) {
+	w := &watcher{job: api.Job{Scratch: "/scratch"}}
+	start := func(name string) string {
+		return ts.Must(w.Start(t.Context(), api.StartRequest{Worker: name, Mode: balance.Queue}))(t).Scratch
+	}
+	unfinished := func() bool { return w.unfinished(true) != nil }
+	if !unfinished() || w.unfinished(false) != nil {
+		t.Error("with no worker, only a job that needs one is unfinished")
+	}
+	first, second := start("../a"), start("b")
+	if first == second || start("../a") != first || strings.Contains(first, "..") {
+		t.Errorf("the workers' folders are %q and %q", first, second)
+	}
+	ts.Must(w.End(t.Context(), api.EndRequest{Worker: "../a"}))(t)
+	if _, err := w.End(t.Context(), api.EndRequest{Worker: "c"}); err == nil || !unfinished() || w.abandonedScratch()[0] != second {
+		t.Errorf("one worker hasn't ended: %v", err)
+	}
+	ts.Must(w.End(t.Context(), api.EndRequest{Worker: "b"}))(t)
+	if unfinished() {
+		t.Error("both workers have ended")
+	}
+}
+
+func TestARefusedWorkerFailsTheJob(t *testing.T) {
+	w := &watcher{driversMode: balance.Rerun}
+	_, err := w.Start(t.Context(), api.StartRequest{Worker: "a", Mode: balance.Queue})
+	if err == nil || !errors.Is(w.unfinished(false), err) || !jobsFault(err) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOnlyOutagesAreSystemFailures(t *testing.T) {
+	for code, want := range map[api.Code]bool{api.Mismatch: true, api.Expired: true, api.Taken: true, api.Unavailable: false, api.LostClaims: false, api.Internal: false} {
+		if jobsFault(api.Errorf(code, "trouble")) != want {
+			t.Errorf("%s should be the job's fault: %t", code, want)
+		}
+	}
+}
