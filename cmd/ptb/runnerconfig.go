@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
-	"net/url"
 	"os"
 	"path"
 	"path/filepath"
@@ -15,6 +13,7 @@ import (
 	"github.com/BurntSushi/toml"
 	"github.com/urfave/cli/v2"
 
+	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/config"
 )
 
@@ -99,7 +98,7 @@ func printRunnerConfig(c *cli.Context, settings *config.Config) (err error) {
 		if runtime.GOOS != "linux" && c.String("binary") == "" {
 			return errors.New("containers can't run this binary; name a Linux build of ptb with --binary")
 		}
-		block, err = mountingRunner(executor, binary, c.String("url"))
+		block, err = mountingRunner(executor, binary, cmp.Or(c.String("url"), settings.Serve.PublicURL))
 		header += fmt.Sprintf("# Every machine that runs this runner's containers needs ptb at %q.\n", binary)
 	default:
 		return fmt.Errorf("--executor is %q; use custom, docker or kubernetes", executor)
@@ -138,8 +137,11 @@ func driverRunner(binary string, settings *config.Config) (runner, error) {
 
 // mountingRunner is a Docker or Kubernetes runner whose jobs get the binary and the server's address.
 func mountingRunner(executor, binary, server string) (runner, error) {
-	if err := checkServerURL(server); err != nil {
-		return runner{}, err
+	if server == "" {
+		return runner{}, errors.New("jobs need the address of ptb serve; give --url, or set public_url under [serve]")
+	}
+	if _, err := api.ParseURL(server); err != nil {
+		return runner{}, fmt.Errorf("--url %w", err)
 	}
 	block := runner{Executor: executor, Environment: []string{"PTB_URL=" + server}}
 	if executor == "kubernetes" {
@@ -152,21 +154,4 @@ func mountingRunner(executor, binary, server string) (runner, error) {
 	}
 	block.Docker = &dockerExecutor{Volumes: []string{binary + ":" + binaryInJobs + ":ro"}}
 	return block, nil
-}
-
-// checkServerURL refuses an address to which jobs would refuse to send their tokens.
-func checkServerURL(server string) error {
-	if server == "" {
-		return errors.New("jobs need the address of ptb serve; give --url, or set public_url under [serve]")
-	}
-	parsed, err := url.Parse(server)
-	if err != nil || parsed.Hostname() == "" || parsed.User != nil {
-		return errors.New("the address of ptb serve must look like https://ptb.example.com, with no user or password")
-	}
-	address, _ := netip.ParseAddr(parsed.Hostname())
-	local := address.IsLoopback() || parsed.Hostname() == "localhost"
-	if parsed.Scheme == "https" || parsed.Scheme == "http" && local {
-		return nil
-	}
-	return fmt.Errorf("the address of ptb serve is %q; jobs send their tokens only over https://, or to localhost", server)
 }

@@ -42,8 +42,8 @@ func (s *site) containerRunner(executor string, flags ...string) containerRunner
 }
 
 func TestTheKubernetesBlockMountsTheBinary(t *testing.T) {
-	s := newSite(t)
-	got := s.containerRunner("kubernetes", "--url", "https://ptb.example.com", "--binary", "/opt/ptb")
+	s := newSite(t, "[serve]", `public_url = "https://ptb.example.com/"`)
+	got := s.containerRunner("kubernetes", "--binary", "/opt/ptb")
 	want := []hostPath{{Name: "ptb", HostPath: "/opt/ptb", MountPath: "/usr/local/bin/ptb", ReadOnly: true}}
 	if !slices.Equal(got.Kubernetes.Volumes.HostPaths, want) || !slices.Equal(got.Environment, []string{"PTB_URL=https://ptb.example.com"}) {
 		t.Errorf("got %+v", got)
@@ -51,7 +51,7 @@ func TestTheKubernetesBlockMountsTheBinary(t *testing.T) {
 }
 
 func TestTheDockerBlockGivesAContainerTheBinary(t *testing.T) {
-	s := newSite(t)
+	s := newSite(t, "[serve]", `public_url = "https://overridden.example.com"`)
 	podman, block := s.podman(), s.containerRunner("docker", "--url", "https://ptb.example.com")
 	var options []string
 	for _, volume := range block.Docker.Volumes {
@@ -73,8 +73,8 @@ func TestRunnerConfigSaysWhatToChange(t *testing.T) {
 		"the driver needs no server":       {"--url", "https://ptb.example.com"},
 		"give the whole path":              {"--binary", "bin/ptb"},
 		"give --url":                       {"--executor", "docker", "--binary", "/opt/ptb"},
-		"must look like":                   {"--executor", "docker", "--binary", "/opt/ptb", "--url", "ptb.example.com"},
-		"only over https://":               {"--executor", "kubernetes", "--binary", "/opt/ptb", "--url", "http://ptb.example.com"},
+		"must be an address like":          {"--executor", "docker", "--binary", "/opt/ptb", "--url", "ptb.example.com"},
+		"only over HTTPS":                  {"--executor", "kubernetes", "--binary", "/opt/ptb", "--url", "http://ptb.example.com"},
 		"has a colon":                      {"--executor", "docker", "--binary", "/opt/a:b/ptb", "--url", "https://ptb.example.com"},
 	} {
 		s.says(s.ptbFails(append([]string{"runner-config"}, flags...)...), words)
