@@ -57,7 +57,7 @@ spec:
               problem=$(get "$url/download/$1" "$2" "$ca" 2>&1) && return
               case $problem in
                 *" 404"*) fail "$url has no $1. A server offers only the binary for its own system and CPU. Check PTB_URL, or put ptb for $platform in the image." ;;
-                *"TLS error from peer"*) fail "BusyBox's wget can't make an HTTPS connection to $url. Add curl or openssl to the image, or mount ptb as \`ptb runner-config\` shows." ;;
+                *"TLS error from peer"* | *"bad TLS record"*) fail "BusyBox's wget can't make an HTTPS connection to $url. Add curl or openssl to the image, or mount ptb as \`ptb runner-config\` shows." ;;
               esac
             done
           done

@@ -8,6 +8,7 @@ import (
 
 	"gitlab.com/ptb-ci/ptb/internal/job/shell"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/testgitlab"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
@@ -19,7 +20,7 @@ func TestTheServerImage(t *testing.T) {
 
 	// The file has no secret, so everyone may read it, as the image's user must.
 	settings := s.Dir + "/server.toml"
-	ts.Check(t, os.WriteFile(settings, []byte("[serve]\n"), 0o644))
+	ts.Check(t, os.WriteFile(settings, fmt.Appendf(nil, "[serve]\nprojects = [\"acme/**\"]\ngitlab_url = %q\n", testgitlab.Start(t).URL), 0o644))
 	run := podmanRun + fmt.Sprintf("--read-only --cap-drop all -e PTB_DATABASE_URL=%s -v %s:/etc/ptb/config.toml:ro ", shell.Quote(s.db.URL), settings)
 	s.inPodman(podman, run+"localhost/ptb migrate")
 
@@ -31,6 +32,8 @@ func TestTheServerImage(t *testing.T) {
 	if status, text := request("GET", "http://"+address+"/healthz", nil); status != http.StatusOK {
 		t.Errorf("/healthz answered %d: %s", status, text)
 	}
+	job := componentScript(t, "ptb --version", "url=http://"+address)
+	s.says(s.inPodman(podman, podmanRun+"-e CI_PROJECT_DIR=/builds/shop "+busyboxImage+" sh -c "+shell.Quote(job)), "ptb version v9.8.7")
 	if code := s.inPodman(podman, "podman stop --time 60 server >/dev/null; podman inspect --format '{{.State.ExitCode}}' server"); code != "0" {
 		t.Errorf("the server ended with %s:\n%s", code, s.inPodman(podman, "podman logs server"))
 	}
