@@ -252,7 +252,7 @@ func TestTheComponentSaysWhatToChange(t *testing.T) {
 
 func TestTheComponentInABusyBoxContainer(t *testing.T) {
 	s := newSite(t)
-	script := componentScript(t, "ptb --version", "url="+s.serve())
+	script := componentScript(t, "ptb --version", "url="+s.serve("--no-webhooks"))
 	s.says(s.inPodman(s.podman(), podmanRun+"--user 1000 -e CI_PROJECT_DIR=/builds/shop "+busyboxImage+" sh -c "+shell.Quote(script)), "ptb version v9.8.7")
 }
 
