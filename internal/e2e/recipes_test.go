@@ -17,7 +17,6 @@ import (
 )
 
 type recipe struct {
-	Parallel  int
 	Variables map[string]string
 	Script    []string
 	Artifacts struct{ Reports struct{ JUnit string } }
@@ -75,7 +74,6 @@ func TestRecipes(t *testing.T) {
 				}
 			}
 			s.write("go.mod", "module example.com/shop\n")
-			s.write("packages.txt", "example.com/shop/app/Cart\nexample.com/shop/app/Price\nexample.com/shop/app/Tax\n")
 
 			job := s.plain(r.Script...).With("RECORD=" + s.out + "/$CI_JOB_ID")
 			job = job.With("GOCACHE="+strings.TrimSpace(string(ts.Must(exec.Command("go", "env", "GOCACHE").Output())(t))), "NPM_CONFIG_OFFLINE=true", "NPM_CONFIG_UPDATE_NOTIFIER=false")
@@ -88,8 +86,9 @@ func TestRecipes(t *testing.T) {
 			results := s.green(job.Parallel(2)...)
 			s.eachFileOnce(results...)
 			s.learnedFromReports(results, r.Artifacts.Reports.JUnit)
-			if last := &job.Script[len(job.Script)-1]; !strings.Contains(*last, "--no-append") {
-				*last, job.Pipeline = strings.TrimPrefix(*last, "ptb queue -- ")+" $PTB_FILES", job.Again()
+			last := &job.Script[len(job.Script)-1]
+			if command, plain := strings.CutPrefix(*last, "ptb queue -- "); plain {
+				*last, job.Pipeline = command+" $PTB_FILES", job.Again()
 				s.eachFileOnce(s.green(job.Parallel(2)...)...)
 			}
 		})

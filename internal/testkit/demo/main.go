@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"gitlab.com/ptb-ci/ptb/internal/testkit/testgitlab"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
@@ -51,7 +52,10 @@ func run(ctx context.Context, ptb, suite string) error {
 	}
 	defer d.repo.Close()
 	d.runner, err = testrunner.New(dir, testrunner.Subcommands(d.ptb, "--config", d.config))
-	settings := fmt.Sprintf("database_url = %q\nredis_url = %q\n[cancel]\nprojects = [\"acme/*\"]\n", postgres.URL("postgres"), redis.URL())
+	d.gitLab = testgitlab.New()
+	defer d.gitLab.Close()
+	settings := fmt.Sprintf("database_url = %q\nredis_url = %q\n[cancel]\nprojects = [\"acme/*\"]\n[serve]\nprojects = [\"acme/*\"]\ngitlab_url = %q\n",
+		postgres.URL("postgres"), redis.URL(), d.gitLab.URL)
 	if err := errors.Join(err, os.WriteFile(d.config, []byte(settings), 0o600), d.repo.Copy(os.DirFS(suite))); err != nil {
 		return err
 	}

@@ -6,10 +6,13 @@ import (
 	"math"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"time"
 
+	"gitlab.com/ptb-ci/ptb/internal/testkit/testgitlab"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 	"gitlab.com/ptb-ci/ptb/stages"
 )
 
@@ -17,6 +20,7 @@ type demo struct {
 	ptb, config string
 	repo        *testrunner.Repo
 	runner      *testrunner.Runner
+	gitLab      *testgitlab.GitLab
 }
 
 const (
@@ -66,7 +70,41 @@ func (d demo) play(ctx context.Context) (err error) {
 	if err := report.Run(); err != nil {
 		return err
 	}
-	return d.supersede(ctx)
+	if err := d.supersede(ctx); err != nil {
+		return err
+	}
+	return d.withNoDriver(ctx)
+}
+
+func (d demo) withNoDriver(ctx context.Context) error {
+	address := testserver.FreeAddress()
+	server := exec.CommandContext(ctx, d.ptb, "serve", "--config", d.config, "--listen", address, "--no-webhooks")
+	if err := server.Start(); err != nil {
+		return err
+	}
+	defer func() { _ = server.Process.Kill(); _ = server.Wait() }()
+	d.runner.Driver = testrunner.Driver{}
+	d.runner.Register(d.gitLab)
+	variables := []string{"PTB_URL=http://" + address, "PTB_REPORTS=junit.xml", "PATH=" + filepath.Dir(d.ptb) + ":" + d.runner.Dir + "/bin:" + os.Getenv("PATH")}
+
+	fmt.Println("\n7. A runner with no driver runs the same line as in 5. The job sets PTB_URL, and calls `ptb serve`.")
+	jobs, err := d.push(queue)
+	if err != nil {
+		return err
+	}
+	for i, job := range jobs {
+		jobs[i] = job.With(variables...)
+	}
+	if err := draw(d.runner.RunAll(ctx, jobs), 0); err != nil {
+		return err
+	}
+	fmt.Println("   A later job runs `ptb verify`.")
+	verify := d.runner.Run(ctx, testrunner.Job{Pipeline: jobs[0].Pipeline, Name: "verify", Script: []string{"ptb verify"}, Variables: variables})
+	if verify.Status != "success" {
+		return fmt.Errorf("expected success of %s", verify)
+	}
+	quote(verify, "ptb: ")
+	return nil
 }
 
 func (d demo) supersede(ctx context.Context) error {
