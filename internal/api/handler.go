@@ -91,6 +91,7 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request) (release func(),
 		weight = roomForBodies / 2
 	case size > smallBody:
 		weight = min(size, roomForBodies)
+		w.Header().Set("Connection", "close") // a TLS connection would keep the buffer that it grew for this body
 	}
 	release = func() {}
 	if weight > 0 {
