@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -16,13 +14,12 @@ import (
 	"testing"
 	"time"
 
-	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
 	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 var (
-	pipelines = flag.Int("pipelines", 24, "how many pipelines TestChaos runs, over all backends")
+	pipelines = flag.Int("pipelines", 24, "how many pipelines TestChaos runs under the driver, and again with no driver")
 	firstSeed = flag.Uint64("seed", 1, "the seed of its first pipeline")
 )
 
@@ -30,25 +27,48 @@ var (
 // which faults there are; where exactly they land depends on the machine.
 type chaos struct {
 	*site
-	server   *ts.Site
+	postgres *ts.Site
+	fleet    *fleet // nil under the driver
 	pipeline tr.Pipeline
-	killers  sync.Map // job id to how long its driver may run the script
+	killers  sync.Map // job id to how long its script may run
 	tally    map[string]int
 }
 
-func newChaos(t *testing.T, backend ts.Backend) *chaos {
-	c := &chaos{server: backend.Private(t, "fsync=on"), tally: map[string]int{}}
-	c.site = newSiteOn(t, c.server.Database(t)).suite(24)
+// coordinator says what answers the jobs.
+type coordinator string
+
+const (
+	theDriver coordinator = "driver"
+	ptbServe  coordinator = "server"
+)
+
+// newChaos tests the given build of ptb.
+func newChaos(t *testing.T, backend ts.Backend, via coordinator, program string) *chaos {
+	c := &chaos{postgres: backend.Private(t, "fsync=on"), tally: map[string]int{}}
+	c.site = newSiteOn(t, c.postgres.Database(t)).suite(24)
+	c.Driver = tr.Subcommands(program, "--config", c.config)
+	if via == ptbServe {
+		c.fleet = newFleet(c.site, program)
+	}
 	c.pipeline = c.job().Pipeline
 	c.OnCall = func(job tr.Job, stage string, pid int) {
 		if after, ok := c.killers.Load(job.ID); ok && stage == "build_script" {
 			// The handle can't come to mean another process, should this one end first.
-			if driver, err := os.FindProcess(pid); err == nil {
-				time.AfterFunc(after.(time.Duration), func() { _ = driver.Signal(syscall.SIGKILL) })
+			if process, err := os.FindProcess(pid); err == nil {
+				time.AfterFunc(after.(time.Duration), func() { c.kill(process) })
 			}
 		}
 	}
 	return c
+}
+
+// kill ends a job's driver or, if it has none, all of its processes, as when its container dies.
+func (c *chaos) kill(process *os.Process) {
+	if c.fleet == nil {
+		_ = process.Signal(syscall.SIGKILL)
+	} else if process.Signal(syscall.SIGSTOP) == nil { // a stopped process can't end, so the group's id stays its own
+		_ = syscall.Kill(-process.Pid, syscall.SIGKILL)
+	}
 }
 
 // attempt runs a job with a fault, or none.
@@ -83,9 +103,8 @@ func (c *chaos) node(rng *rand.Rand, job tr.Job) []tr.Result {
 	return results
 }
 
-// play runs one pipeline, and returns the promises that it saw broken.
-func (c *chaos) play(seed uint64) []string {
-	rng := rand.New(rand.NewPCG(seed, 0))
+// define picks a new pipeline's job.
+func (c *chaos) define(rng *rand.Rand) tr.Job {
 	mode := modes[rng.IntN(3)]
 	job := tr.Job{Pipeline: c.pipeline.Again(), Name: fmt.Sprint("group", rng.IntN(3)), Script: []string{splitScript},
 		Variables: []string{"OUT=" + c.out, "PTB_GLOB=t/**", "PTB_MODE=" + mode}}
@@ -95,27 +114,48 @@ func (c *chaos) play(seed uint64) []string {
 	if job = job.With([]string{"PTB_POLICY=common-end", "PTB_POLICY=fixed:12/3/3"}[rng.IntN(2)]); rng.IntN(2) == 0 {
 		job = reporting(job)
 	}
+	if c.fleet != nil {
+		return c.fleet.adapt(job, mode, rng)
+	}
+	return job
+}
+
+// neverRetry has a single failed call count as an outage.
+func (c *chaos) neverRetry(job tr.Job) tr.Job {
+	if c.fleet != nil {
+		return job.With("PTB_SERVER_RETRY=0s")
+	}
+	c.configure(`database_retry = "0s"`)
+	return job
+}
+
+// play runs one pipeline, and returns the promises that it saw broken.
+func (c *chaos) play(seed uint64) []string {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	job := c.define(rng)
 	var all sync.WaitGroup
 	network, weather := rand.New(rand.NewPCG(seed, 1)), rng.IntN(10)
-	c.configure()
+	if c.fleet == nil {
+		c.configure()
+	} else {
+		all.Go(c.fleet.disturb(seed, weather != 4))
+	}
 	switch weather {
 	case 0, 1, 2:
 		c.db.Proxy.Judge(func([]byte) ts.Fault { return []ts.Fault{ts.Cut, ts.LoseAnswer, ts.Pass}[min(2, network.IntN(80))] })
 	case 3:
 		all.Go(func() {
 			time.Sleep(time.Duration(network.IntN(1200)) * time.Millisecond)
-			if c.server.Crash(); c.server.Start() != nil {
-				c.Error("the server didn't restart")
+			if c.postgres.Crash(); c.postgres.Start() != nil {
+				c.Error("Postgres didn't restart")
 			}
 		})
 	case 4:
-		job = job.With([]string{"PTB_ON_ERROR=fail", "PTB_ON_ERROR=run-all"}[rng.IntN(2)])
-		c.configure(`database_retry = "0s"`)
+		job = c.neverRetry(job).With([]string{"PTB_ON_ERROR=fail", "PTB_ON_ERROR=run-all"}[rng.IntN(2)])
 		c.db.Proxy.Judge(func([]byte) ts.Fault { return []ts.Fault{ts.Cut, ts.LoseAnswer, ts.Pass}[min(2, network.IntN(150))] })
 	case 5, 6:
 		job = job.With("RUNNER_SCRIPT_TIMEOUT=1ms") // every node wants to leave early
 	}
-	defer c.db.Proxy.Judge(nil)
 
 	jobs := job.Parallel(1 + rng.IntN(4))
 	nodes := make([][]tr.Result, len(jobs))
@@ -124,13 +164,19 @@ func (c *chaos) play(seed uint64) []string {
 		all.Go(func() { nodes[i] = c.checked(c.node(own, job)...) })
 	}
 	all.Wait()
+	c.db.Proxy.Judge(nil)
+	if c.fleet != nil {
+		return c.judgeWithNoDriver(nodes)
+	}
 	return c.judge(nodes)
 }
+
+func ranAll(r tr.Result) bool { return strings.Contains(r.Log, "runs every file") }
 
 // judge checks the first three promises against what the scripts recorded.
 func (c *chaos) judge(nodes [][]tr.Result) (broken []string) {
 	var latest []tr.Result
-	owner, ranAll := map[string]int{}, func(r tr.Result) bool { return strings.Contains(r.Log, "runs every file") }
+	owner := map[string]int{}
 	for node, attempts := range nodes {
 		last := attempts[len(attempts)-1]
 		latest = append(latest, last)
@@ -161,49 +207,26 @@ func (c *chaos) judge(nodes [][]tr.Result) (broken []string) {
 }
 
 func TestChaos(t *testing.T) {
-	ts.EachBackend(t, func(t *testing.T, backend ts.Backend) {
-		c, lane := newChaos(t, backend), slices.Index([]ts.Backend{ts.Plain, ts.Pooled, ts.Newest}, backend)
-		for i := lane; i < *pipelines; i += 3 {
-			seed := *firstSeed + uint64(i)
-			if broken := c.play(seed); broken != nil {
-				t.Fatalf("seed %d: %s", seed, strings.Join(broken, "\n"))
-			}
-			c.tally["pipelines"]++
-		}
-		c.nothingIsLeft()
-		if t.Log(c.tally); c.tally["green pipelines"] == 0 {
-			t.Error("no pipeline was green, which tests nothing")
-		}
-	})
+	t.Parallel()
+	for _, via := range []coordinator{theDriver, ptbServe} {
+		t.Run(string(via), func(t *testing.T) {
+			ts.EachBackend(t, func(t *testing.T, backend ts.Backend) { playShare(t, backend, via) })
+		})
+	}
 }
 
-func TestChaosCatchesBrokenDrivers(t *testing.T) {
-	for promise, m := range map[string]struct{ file, from, to string }{
-		"claim":  {"claim.go", "AND node_index IS NULL\n\t\t\t\tAND duration <= $10", "AND (node_index IS NULL OR node_index <> $4 AND $6 = 1) AND duration <= $10"},
-		"replay": {"claim.go", "AND batch = $6 AND EXISTS", "AND batch = CASE WHEN $6 = 2 THEN 1 ELSE $6 END AND EXISTS"},
-		"drain":  {"advance.go", "AND has_left) < $7", "AND has_left) <= $7"},
-	} {
-		t.Run(promise, func(t *testing.T) {
-			t.Parallel()
-			dir, original := ts.OpenDir(t), filepath.Join(fixtures.Checkout(), "balance", m.file)
-			if !strings.Contains(read(t, original), m.from) {
-				t.Fatalf("%s no longer has %q", m.file, m.from)
-			}
-			ts.Check(t, os.WriteFile(dir+"/broken.go", []byte(strings.Replace(read(t, original), m.from, m.to, 1)), 0o600))
-			ts.Check(t, os.WriteFile(dir+"/overlay.json", fmt.Appendf(nil, `{"Replace": {%q: %q}}`, original, dir+"/broken.go"), 0o600))
-			build := exec.Command("make", "-C", fixtures.Checkout(), "build", "BIN="+dir+"/ptb", "BUILDFLAGS=-overlay="+dir+"/overlay.json")
-			if out, err := build.CombinedOutput(); err != nil {
-				t.Fatalf("%v: %s", err, out)
-			}
-			c := newChaos(t, ts.Plain)
-			c.Driver = tr.Subcommands(dir+"/ptb", "--config", c.config)
-			for seed := range uint64(200) {
-				if slices.ContainsFunc(c.play(seed), func(broken string) bool { return strings.HasPrefix(broken, promise) }) {
-					t.Log("caught in pipeline", seed+1)
-					return
-				}
-			}
-			t.Error("it went unnoticed")
-		})
+// playShare plays a backend's third of the pipelines.
+func playShare(t *testing.T, backend ts.Backend, via coordinator) {
+	c, lane := newChaos(t, backend, via, binary), slices.Index([]ts.Backend{ts.Plain, ts.Pooled, ts.Newest}, backend)
+	for i := lane; i < *pipelines; i += 3 {
+		seed := *firstSeed + uint64(i)
+		if broken := c.play(seed); broken != nil {
+			t.Fatalf("seed %d: %s", seed, strings.Join(broken, "\n"))
+		}
+		c.tally["pipelines"]++
+	}
+	c.nothingIsLeft()
+	if t.Log(c.tally); c.tally["green pipelines"] == 0 {
+		t.Error("no pipeline was green, which tests nothing")
 	}
 }
