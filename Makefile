@@ -8,6 +8,8 @@ FUZZTIME ?= 20s
 IMAGE   ?= localhost/ptb
 ENGINE  ?= podman
 ARCH    ?= $(shell go env GOARCH)
+# The packages that start goroutines, or that several goroutines call at once.
+RACE    := ./balance ./cancel ./executor ./schema ./stages ./internal/api ./internal/job/jobfiles ./internal/job/worker ./internal/server/...
 
 .PHONY: build install dist image demo tools test soak fuzz bench lint clean
 
@@ -33,8 +35,10 @@ demo: build
 tools:
 	$(TOOLS) test
 
+# Each package runs once: those in RACE with the race detector, and the others without it.
 test:
-	$(TOOLS) test go test -count=1 -timeout 30m $(TESTFLAGS) ./...
+	CGO_ENABLED=1 $(TOOLS) test go test -race -count=1 -timeout 30m $(TESTFLAGS) $(RACE)
+	$(TOOLS) test go test -count=1 -timeout 30m $(TESTFLAGS) $(filter-out $(shell go list $(RACE)),$(shell go list ./...))
 
 soak:
 	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestChaos$$' ./internal/e2e -pipelines 1000 $(if $(SEED),-seed $(SEED))
