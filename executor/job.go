@@ -44,11 +44,12 @@ type Job struct {
 	Tag, Protected          bool
 	MergeRequestProject     int64 // the project that the merge request targets
 
-	Started    time.Time // by this host's clock
-	Timeout    time.Duration
-	Script     []string // before_script and script
-	Reports    []string // the patterns of artifacts:reports:junit, unexpanded
-	WantsImage bool     // it asks for an image or services
+	Started     time.Time // by this host's clock
+	Timeout     time.Duration
+	Script      []string // before_script and script
+	AfterScript []string
+	Reports     []string // the patterns of artifacts:reports:junit, unexpanded
+	WantsImage  bool     // it asks for an image or services
 
 	// StateDir is private to the driver, and the runner removes it after cleanup.
 	StateDir string
@@ -134,8 +135,11 @@ func LoadJob() (*Job, error) {
 	j.PipelineCreated, _ = time.Parse(time.RFC3339, r.predefined("CI_PIPELINE_CREATED_AT")) // zero if absent; its users check
 
 	for _, step := range r.Steps {
-		if step.Name == "script" {
+		switch step.Name {
+		case "script":
 			j.Script = step.Script
+		case "after_script":
+			j.AfterScript = step.Script
 		}
 	}
 	for _, artifact := range r.Artifacts {

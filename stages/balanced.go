@@ -1,7 +1,6 @@
 package stages
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -57,10 +56,13 @@ func (d *Driver) runMain(ctx context.Context, text, stage string) error {
 		run = script.loop
 	}
 	code, err := run(ctx, coordinator)
-	if err == nil && code == 0 || err != nil && !jobsFault(err) {
-		return err
+	switch {
+	case err == nil && code != 0:
+		return &executor.JobFailure{Code: code}
+	case jobsFault(err): // never with a batch's code, which allow_failure:exit_codes might allow
+		return &executor.JobFailure{Code: 1, Reason: err}
 	}
-	return &executor.JobFailure{Code: cmp.Or(code, 1), Reason: err}
+	return err
 }
 
 // mistake is the fault of the job's settings or script.
@@ -117,6 +119,15 @@ func (s mainScript) loop(ctx context.Context, coordinator *coordinator) (int, er
 
 // Parts implements worker.Tests. A script gets its whole batch at once.
 func (mainScript) Parts(d jobfiles.Delivery) []jobfiles.Delivery { return []jobfiles.Delivery{d} }
+
+// Warning implements worker.Tests.
+func (s mainScript) Warning(checkout jobfiles.Checkout, d jobfiles.Delivery) string {
+	text := newScript(s.job.Script)
+	if warning := d.Warning(); warning != "" && (!strings.Contains(string(text), "PTB_FILES_PATH") || text.says(usesWords)) {
+		return warning
+	}
+	return text.wrongFolder(s.job, checkout.Dir)
+}
 
 // Run implements worker.Tests.
 func (s mainScript) Run(ctx context.Context, checkout jobfiles.Checkout, d jobfiles.Delivery, stdout, stderr *os.File) (int, error) {

@@ -1,25 +1,16 @@
 package stages
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/executor"
 	"gitlab.com/ptb-ci/ptb/internal/job/worker"
-)
-
-var (
-	saysQueue     = regexp.MustCompile(`\bptb\s+queue\b`)
-	saysSplit     = regexp.MustCompile(`\bptb\s+split[\s\\]+-`)
-	saysSelection = regexp.MustCompile(`\bptb\s+(queue|split)\s(.|\\\n)*-(glob|list)\b`)
-	saysReading   = regexp.MustCompile(`\bptb\s+(verify|report)\b`)
-	saysURL       = regexp.MustCompile(`\bptb\s(.|\\\n)*--url\b`)
-	saysFiles     = regexp.MustCompile(`\$\{?PTB_FILES`)
-	comment       = regexp.MustCompile(`(?m)^\s*#.*$`)
 )
 
 // role is what the driver does for a job's main script.
@@ -59,39 +50,48 @@ func selectsByVariable(job *executor.Job) bool {
 }
 
 func planFor(job *executor.Job) plan {
-	says := scriptSays(job.Script)
+	main, after := newScript(job.Script), newScript(job.AfterScript)
 	names, mode := job.VariableNames("PTB_"), balance.Mode(strings.ToLower(variable(job, "PTB_MODE")))
-	callsWorker := says(saysQueue) || says(saysSplit)
-	expectsFiles := callsWorker || says(saysFiles)
+	has := func(name string) bool { return slices.Contains(names, name) }
+	emptied := !selectsByVariable(job) && (has("PTB_GLOB") || has("PTB_LIST"))
+	setsOwn := !selectsByVariable(job) && main.says(setsSelection)
+	mentionsFiles := main.callsWorker() || main.says(saysFiles)
+	onlyAfter := !mentionsFiles && (after.callsWorker() || after.says(needsFiles))
 
 	p := plan{
-		mode: mode, balanced: selectsByVariable(job) || says(saysSelection),
-		hasServer: variable(job, "PTB_URL") != "" || says(saysURL), warnings: worker.UnknownVariables(names),
+		mode: cmp.Or(mode, balance.Split), balanced: selectsByVariable(job) || main.says(saysSelection) || setsOwn && main.callsWorker(),
+		hasServer: variable(job, "PTB_URL") != "" || main.says(saysURL), warnings: worker.UnknownVariables(names),
 	}
-	p.mustWork = p.balanced || slices.Contains(names, "PTB_FILES") || len(names) > 0 && expectsFiles
+	p.mustWork = p.balanced || has("PTB_FILES") || len(names) > 0 && mentionsFiles || main.says(needsFiles) || onlyAfter ||
+		emptied && mode != "" || setsOwn && !main.says(saysList)
 	switch {
-	case mode == balance.Queue, mode == "" && callsWorker, mode == balance.Split && says(saysSplit):
+	case mode == balance.Queue, mode == "" && (main.callsWorker() || setsOwn && !main.says(saysFiles)), mode == balance.Split && main.says(saysSplit):
 		p.role = watches
 	case p.mustWork:
 		p.role = loops
-	case says(saysReading):
+	case main.says(saysReading):
 		p.role = watches
 	}
-	if mode == "" {
-		p.mode = balance.Split
+
+	switch {
+	case onlyAfter:
+		p.mistakes = errors.New("only after_script asks for ptb's files, but it gets none, and its failure can't fail the job; run the tests in script")
+	case p.role == loops && setsOwn:
+		p.mistakes = errors.New("the script sets PTB_GLOB or PTB_LIST itself, but $PTB_FILES is filled before the script starts; set it under variables:, or call `ptb split -- COMMAND`")
+	case p.role == loops && emptied && mode != "":
+		p.mistakes = errors.New(`PTB_MODE asks for a balanced job; if this one has no tests to share, set PTB_MODE: "" too`)
+	case p.role == loops && !selectsByVariable(job) && len(names) == 0:
+		p.mistakes = errors.New("the script uses $PTB_FILES, which would be empty; if it can do without them, write ${PTB_FILES:-}")
+	case p.role == loops && main.says(setsSelection):
+		p.warnings = append(p.warnings, "the script sets PTB_GLOB or PTB_LIST itself, which changes nothing: $PTB_FILES is filled from the job's variables, before the script starts")
+	case !p.mustWork && (mentionsFiles || emptied || mode != "" && !main.says(saysReading)):
+		p.warnings = append(p.warnings, "the job has no PTB_GLOB or PTB_LIST, so it isn't balanced, and $PTB_FILES is empty")
 	}
 	if p.mustWork {
-		p.mistakes = driverMistakes(job, p.mode)
-	} else if expectsFiles {
-		p.warnings = append(p.warnings, "the script expects files from ptb, but the job sets neither PTB_GLOB nor PTB_LIST, so it gets none")
+		noAppend, _ := strconv.ParseBool(strings.ToLower(variable(job, "PTB_NO_APPEND")))
+		p.mistakes = errors.Join(p.mistakes, driverMistakes(job, p.mode), main.expandsTooEarly(noAppend))
 	}
 	return p
-}
-
-// scriptSays returns a test of whether a script has a match outside its comment lines.
-func scriptSays(script []string) func(*regexp.Regexp) bool {
-	text := comment.ReplaceAllString(strings.Join(script, "\n"), "")
-	return func(words *regexp.Regexp) bool { return words.MatchString(text) }
 }
 
 // driverMistakes are those that a worker can't see.

@@ -47,7 +47,7 @@ func (s mainScript) newWatcher(ctx context.Context, coordinator api.Coordinator)
 		old.listing, old.failure = own.List(ctx)
 	}
 	if selection := own.Selection; old.failure == nil && selection.List == "" && len(old.listing.Files) > 0 {
-		w.job.Listed = &api.Listed{Glob: selection.Glob, Exclude: selection.Exclude, Dir: own.Dir, Files: api.WireFiles(old.listing.Files), Unused: old.listing.Unused}
+		w.job.Listed = &api.Listed{Glob: selection.Glob, Exclude: selection.Exclude, Dir: own.Dir, Files: api.WireFiles(old.listing.Files), Unused: old.listing.Unused, Unentered: old.listing.Unentered}
 	}
 	return w
 }

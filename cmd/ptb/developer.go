@@ -45,6 +45,9 @@ func listCommand() *cli.Command {
 			for _, pattern := range listing.Unused {
 				notes.Warn("the pattern %q matches no file", pattern)
 			}
+			if len(listing.Unentered) > 0 {
+				notes.Warn("ptb doesn't enter a linked folder or a nested clone, so it leaves out the matching files under %s", human.Some(listing.Unentered))
+			}
 			notes.Say("%s", human.Count(len(listing.Files), "file"))
 			return nil
 		},

@@ -24,6 +24,7 @@ const (
 	ShutOut         Code = "shut_out"
 	OutOfTime       Code = "out_of_time"
 	Broken          Code = "broken"
+	NoCases         Code = "no_cases"
 	LostClaims      Code = "lost_claims"
 	Busy            Code = "busy"
 	Unavailable     Code = "unavailable"
@@ -49,6 +50,7 @@ var kinds = []struct {
 	{ShutOut, http.StatusConflict, balance.ErrShutOut},
 	{OutOfTime, http.StatusConflict, balance.ErrOutOfTime},
 	{Broken, http.StatusConflict, balance.ErrBroken},
+	{NoCases, http.StatusConflict, balance.ErrNoCases},
 	{LostClaims, http.StatusConflict, balance.ErrLostClaims},
 	{Busy, http.StatusTooManyRequests, nil},
 	{Unavailable, http.StatusServiceUnavailable, balance.ErrUnavailable},

@@ -62,7 +62,7 @@ func (s Service) Join(ctx context.Context, r JoinRequest) (JoinAnswer, error) {
 	}
 	namedForItsPlace := name == fmt.Sprintf("%s %d/%d", r.Group, r.Node, r.Nodes) || name == r.Group && r.Nodes == 1
 	admission, err := s.Store.Enter(ctx, balance.Entry{
-		JobName: name, Worker: r.Worker, OwnPlace: !namedForItsPlace, Digest: r.Digest,
+		JobName: name, Worker: r.Worker, OwnPlace: !namedForItsPlace, Dir: r.Dir, Digest: r.Digest,
 		Attempt: balance.Attempt{
 			Project: s.Project, Pipeline: s.Pipeline, PipelineCreated: created, Job: s.Job,
 			Group: r.Group, Node: r.Node, Nodes: r.Nodes, Mode: r.Mode, TimingsKey: cmp.Or(r.TimingsKey, r.Group), Files: PolicyFiles(r.Files),
@@ -118,7 +118,7 @@ func (s Service) Next(ctx context.Context, r NextRequest) (answer NextAnswer, er
 
 func (r *Result) forStore() *balance.Result {
 	result := &balance.Result{
-		ExitCode: r.ExitCode, Seconds: r.Seconds, BadReport: r.BadReport,
+		ExitCode: r.ExitCode, Seconds: r.Seconds, BadReport: r.BadReport, NoCases: r.NoCases,
 		Files: make(map[string]balance.FileResult, len(r.Files)), Blobs: make(map[string]int64, len(r.Files)),
 	}
 	for _, f := range r.Files {
@@ -137,7 +137,7 @@ func (s Service) Verify(ctx context.Context, _ Empty) (answer VerifyAnswer, err 
 		return answer, s.failure(ctx, err)
 	}
 	for _, standing := range standings {
-		run := Standing{Group: standing.Group, Files: standing.Files}
+		run := Standing{Group: standing.Group, Files: standing.Files, NoCases: standing.NoCases}
 		for _, node := range standing.Nodes {
 			run.Nodes = append(run.Nodes, NodeStanding(node))
 		}

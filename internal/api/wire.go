@@ -66,6 +66,7 @@ type JoinRequest struct {
 	Place
 	Worker     string       `json:"worker"` // a random name for this call of ptb
 	Mode       balance.Mode `json:"mode"`
+	Dir        string       `json:"dir,omitempty"` // that the files are relative to
 	TimingsKey string       `json:"timings_key"`
 	Policy     *Policy      `json:"policy,omitempty"` // nil for the admin's
 
@@ -103,6 +104,8 @@ type Result struct {
 	Seconds   float64             `json:"seconds"`
 	BadReport bool                `json:"bad_report,omitempty"` // it was missing, cut off or about other files
 	Files     PerFile[FileResult] `json:"files,omitempty"`
+	// NoCases says that the batch's reports were read, and had no test case. A job that allows an empty run never says so.
+	NoCases bool `json:"no_cases,omitempty"`
 }
 
 // FileResult is what is known of one file of a batch.
@@ -134,9 +137,10 @@ type VerifyAnswer struct {
 
 // Standing is how far the latest attempts of a run's nodes have got.
 type Standing struct {
-	Group string         `json:"group"`
-	Files int            `json:"files"`
-	Nodes []NodeStanding `json:"nodes"`
+	Group   string         `json:"group"`
+	Files   int            `json:"files"`
+	Nodes   []NodeStanding `json:"nodes"`
+	NoCases bool           `json:"no_cases,omitempty"` // in any batch's reports
 }
 
 // NodeStanding counts the files of a node's latest attempt.
@@ -174,6 +178,8 @@ type Listed struct {
 	Dir     string        `json:"dir"`
 	Files   PerFile[File] `json:"files"`
 	Unused  []string      `json:"unused,omitempty"` // patterns that matched nothing
+	// Unentered are the linked folders and nested clones whose matching files were left out.
+	Unentered []string `json:"unentered,omitempty"`
 }
 
 // EndRequest tells the driver that a worker has done its part.

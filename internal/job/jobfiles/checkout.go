@@ -28,6 +28,8 @@ type Disk interface {
 	walk(ctx context.Context, c Checkout, want wanted) ([]entry, error)
 	// kinds says what is at each path.
 	kinds(ctx context.Context, paths []string) ([]kind, error)
+	// realFolders gives each path without links, or "" if it is no folder.
+	realFolders(ctx context.Context, paths []string) ([]string, error)
 	// mark writes a file whose time is later than that of any file written before.
 	mark(ctx context.Context, path string) error
 	// find lists the files that match, and are no older than the mark, if one is named.
@@ -50,6 +52,8 @@ type entry struct {
 	name, object string // object is its id in git, if it has one
 	size         int64
 	created      time.Time // only of an untracked file, and only on a Local disk
+	// mayBeFolder marks what isn't a wanted file, but may be a link to a wanted folder, or a nested clone.
+	mayBeFolder bool
 }
 
 type kind string

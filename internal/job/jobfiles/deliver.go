@@ -56,6 +56,18 @@ func (d Delivery) Words() string {
 	return strings.Join(words, " ")
 }
 
+// Warning says that PTB_FILES can't pass the batch on, if it can't. A command that skips a missing file would otherwise run nothing, and say nothing.
+func (d Delivery) Warning() string {
+	switch words := d.Words(); {
+	case words == hasBlanks:
+		return "an item of the list has a space in it, so $PTB_FILES can't hold the batch, and names a path that doesn't exist; read the file $PTB_FILES_PATH, or use `ptb queue`"
+	case len(words) > maxVariable:
+		return fmt.Sprintf("these names take %d KiB, over Linux's 128 KiB for a variable. The script's own shell has them all in $PTB_FILES, but a child process sees only a path that doesn't exist; "+
+			"there, read the file $PTB_FILES_PATH, or use `ptb queue`", len(words)>>10)
+	}
+	return ""
+}
+
 // Lines is the content of the file at PTB_FILES_PATH.
 func (d Delivery) Lines() string { return strings.Join(d.Files, "\n") + "\n" }
 

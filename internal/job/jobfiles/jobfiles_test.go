@@ -174,7 +174,7 @@ func FuzzLister(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, part, text string) {
 		var l lister
-		git := gitOutput{want: wanted{file: func(string) bool { return true }}, files: map[string]entry{}}
+		git := gitOutput{want: wanted{file: func(string) bool { return true }, folder: func(string) bool { return true }}, files: map[string]entry{}}
 		_ = l.addItems("list", strings.NewReader(text))
 		_ = byLine(git.add)(part, strings.NewReader(text))
 		for _, e := range git.files {

@@ -32,6 +32,8 @@ type Listing struct {
 	NotFiles []string
 	Unused   []string // patterns that matched nothing, though others did
 	Made     []string // files that match, but were left out because the job's script made them
+	// Unentered are the linked folders and nested clones whose matching files were left out.
+	Unentered []string
 }
 
 // Paths are the files' names.
@@ -63,7 +65,7 @@ func (c Checkout) List(ctx context.Context, s Selection) (Listing, error) {
 	case kinds[0] != aFolder:
 		return Listing{}, mistake("PTB_DIR is %q, which is no folder of the checkout; give its path from the top of the repository", c.Dir)
 	}
-	l := lister{Checkout: c, Selection: s}
+	l := lister{Checkout: c, Selection: s, glob: newPatterns(s.Glob), exclude: newPatterns(s.Exclude)}
 	list := l.listMatches
 	if s.List != "" {
 		list = l.listItems
@@ -73,6 +75,8 @@ func (c Checkout) List(ctx context.Context, s Selection) (Listing, error) {
 		return Listing{}, err
 	case len(l.Files) == 0 && len(l.Made) > 0:
 		return Listing{}, mistake("PTB_GLOB %q matches only files that this job's script made, such as %q; if they are tests, start the pattern with their folder, or use --list", strings.Join(s.Glob, " "), l.Made[0])
+	case len(l.Files) == 0 && len(l.Unentered) > 0:
+		return Listing{}, mistake("PTB_GLOB %q matches only files under %q, a link or a nested clone, which ptb doesn't enter; name their real folder, or use PTB_LIST", strings.Join(s.Glob, " "), l.Unentered[0])
 	case len(l.Files) > 0 || s.AllowEmpty:
 		return l.Listing, nil
 	case l.excludedFiles > 0:
@@ -89,31 +93,74 @@ type lister struct {
 	Checkout
 	Selection
 	Listing
+	glob, exclude pattern
 	excludedFiles int
 }
 
 // listMatches leaves out what the job's script has made, such as a venv that git doesn't ignore,
 // unless a pattern is plainly meant for such files.
 func (l *lister) listMatches(ctx context.Context) error {
-	entries, err := l.Disk.walk(ctx, l.Checkout, wanted{file: l.matches, folder: l.mayMatchIn})
+	entries, err := l.Disk.walk(ctx, l.Checkout, wanted{file: l.glob.matches, folder: l.glob.mayMatchIn})
 	if err != nil {
 		return err
 	}
 	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.name, b.name) })
-	var meant Selection
-	for _, pattern := range l.Glob {
-		matches := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return !doublestar.MatchUnvalidated(pattern, e.name) })
+	if err := l.findUnentered(ctx, entries); err != nil {
+		return err
+	}
+	entries = slices.DeleteFunc(entries, func(e entry) bool { return e.mayBeFolder })
+	var meant pattern
+	for _, glob := range l.Glob {
+		p := newPattern(glob)
+		matches := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return !p.matches(e.name) })
 		if len(matches) == 0 {
-			l.Unused = append(l.Unused, pattern)
-		} else if l.isForMadeFiles(pattern, matches) {
-			meant.Glob = append(meant.Glob, pattern)
+			l.Unused = append(l.Unused, glob)
+		} else if l.isForMadeFiles(glob, matches) {
+			meant = append(meant, p...)
 		}
 	}
 	for _, e := range entries {
-		if l.madeByScript(e.created) && !meant.matches(e.name) && !l.excluded(e.name) {
+		if l.madeByScript(e.created) && !meant.matches(e.name) && !l.exclude.covers(e.name) {
 			l.Made = append(l.Made, e.name)
 		} else if err := l.add(e.file()); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// findUnentered notes the linked folders and nested clones that hold matching files. Git lists nothing under them.
+// A link whose files are all listed by their own paths is fine.
+func (l *lister) findUnentered(ctx context.Context, entries []entry) error {
+	var names, paths []string
+	listed := map[string]bool{}
+	for _, e := range entries {
+		if e.mayBeFolder && !l.madeByScript(e.created) && !l.exclude.covers(e.name) {
+			names, paths = append(names, e.name), append(paths, l.inFolder(e.name))
+		} else if !e.mayBeFolder {
+			listed[e.name] = true
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	targets, err := l.Disk.realFolders(ctx, append(paths, l.folder()))
+	if err != nil {
+		return err
+	}
+	for i, name := range names {
+		if targets[i] == "" {
+			continue
+		}
+		inside, err := l.Disk.find(ctx, []glob{{targets[i], "**/*"}}, "")
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(inside, func(file string) bool {
+			through := name + strings.TrimPrefix(file, targets[i])
+			return l.glob.matches(through) && !l.exclude.covers(through) && !listed[strings.TrimPrefix(file, targets[len(names)]+"/")]
+		}) {
+			l.Unentered = append(l.Unentered, name)
 		}
 	}
 	return nil
@@ -141,7 +188,7 @@ func (e entry) file() policy.File {
 
 func (l *lister) add(f policy.File) error {
 	switch name := f.Path; {
-	case l.excluded(name):
+	case l.exclude.covers(name):
 		l.excludedFiles++
 		return nil
 	case strings.ContainsAny(name, "\n\r\x00"):
@@ -219,7 +266,9 @@ func (l *lister) addSizes(ctx context.Context) {
 		},
 	})
 	for _, e := range entries {
-		*l.Find(e.name) = e.file()
+		if !e.mayBeFolder {
+			*l.Find(e.name) = e.file()
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -21,8 +22,9 @@ type Local struct{}
 
 func (Local) walk(_ context.Context, c Checkout, want wanted) (found []entry, err error) {
 	err = gitfiles.Walk(c.Root, path.Clean(c.Dir), want.folder, func(e gitfiles.Entry) error {
-		if e.Kind != gitfiles.Repository && want.file(e.Path) {
-			file := entry{name: e.Path, object: e.Object, size: e.Size}
+		isWanted := e.Kind != gitfiles.Repository && want.file(e.Path)
+		if isWanted || e.Kind != gitfiles.File && want.folder(e.Path) {
+			file := entry{name: e.Path, object: e.Object, size: e.Size, mayBeFolder: !isWanted}
 			if !e.Tracked {
 				file.created = creationTime(path.Join(c.folder(), e.Path))
 			}
@@ -48,6 +50,16 @@ func (Local) kinds(_ context.Context, paths []string) ([]kind, error) {
 		}
 	}
 	return kinds, nil
+}
+
+func (Local) realFolders(_ context.Context, paths []string) ([]string, error) {
+	folders := make([]string, len(paths))
+	for i, name := range paths {
+		if info, err := os.Stat(name); err == nil && info.IsDir() {
+			folders[i], _ = filepath.EvalSymlinks(name)
+		}
+	}
+	return folders, nil
 }
 
 // mark waits for a tick of the file system's clock, which may be coarse.

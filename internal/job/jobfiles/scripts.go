@@ -40,6 +40,8 @@ func (s Scripts) walk(ctx context.Context, c Checkout, want wanted) ([]entry, er
 	return slices.Collect(maps.Values(found.files)), err
 }
 
+const linkMode = "120000"
+
 // gitOutput gathers what walkScript prints.
 type gitOutput struct {
 	want  wanted
@@ -50,14 +52,22 @@ func (g gitOutput) add(part, line string) {
 	switch part {
 	case "files": // a tag and a name. The tag S is for a file outside a sparse checkout.
 		tag, quoted, _ := strings.Cut(line, " ")
-		if name := unquote(quoted); tag != "S" && name != "" && !strings.HasSuffix(name, "/") && g.want.file(name) {
+		switch name, isClone := strings.CutSuffix(unquote(quoted), "/"); {
+		case tag == "S" || name == "":
+		case !isClone && g.want.file(name):
 			g.files[name] = entry{name: name}
+		case tag == "?" && g.want.folder(name): // git doesn't say which untracked files are links
+			g.files[name] = entry{name: name, mayBeFolder: true}
 		}
 	case "deleted":
 		delete(g.files, unquote(line))
 	case "sizes": // mode, type, object, size, a tab, and the name
 		about, quoted, _ := strings.Cut(line, "\t")
-		file, found := g.files[unquote(quoted)]
+		name := unquote(quoted)
+		file, found := g.files[name]
+		if !found && strings.HasPrefix(about, linkMode) && g.want.folder(name) {
+			g.files[name] = entry{name: name, mayBeFolder: true}
+		}
 		if fields := strings.Fields(about); found && len(fields) == 4 {
 			file.object = fields[2]
 			file.size, _ = strconv.ParseInt(fields[3], 10, 64)
@@ -82,6 +92,16 @@ func (s Scripts) kinds(ctx context.Context, paths []string) (kinds []kind, err e
 		err = fmt.Errorf("the job's environment described %d of %d paths", len(kinds), len(paths))
 	}
 	return kinds, err
+}
+
+func (s Scripts) realFolders(ctx context.Context, paths []string) (folders []string, err error) {
+	err = s.ask(ctx, `part folders; for path in `+shell.Join(paths)+`; do
+		if [[ -d $path ]] && cd -P -- "$path" 2>/dev/null && [[ $PWD != *$'\n'* ]]; then printf '%s\n' "$PWD"; else echo; fi
+	done`, byLine(func(_, line string) { folders = append(folders, line) }))
+	if err == nil && len(folders) < len(paths) {
+		err = fmt.Errorf("the job's environment described %d of %d paths", len(folders), len(paths))
+	}
+	return folders, err
 }
 
 // mark waits for a tick of the file system's clock, which may be coarse.

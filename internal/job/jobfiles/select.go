@@ -40,31 +40,13 @@ func patterns(variable, value string) (all []string, err error) {
 		switch pattern := path.Clean(given); {
 		case !doublestar.ValidatePattern(pattern):
 			err = errors.Join(err, mistake(`%s has the bad pattern %q; close each [ and {, put no space in a pattern (write ? for one), and write \[ for a plain bracket`, variable, given))
-		case !filepath.IsLocal(pattern):
+		case len(newPattern(pattern)) > maxAlternatives:
+			err = errors.Join(err, mistake("%s has the pattern %.100q, whose braces stand for over %d patterns; use fewer, or a list", variable, given, maxAlternatives))
+		case slices.ContainsFunc(newPattern(pattern), func(glob string) bool { return !filepath.IsLocal(glob) }):
 			err = errors.Join(err, mistake("%s has the pattern %q, which leaves the folder; make it relative to the checkout, or to PTB_DIR", variable, given))
 		default:
 			all = append(all, pattern)
 		}
 	}
 	return all, err
-}
-
-func (s Selection) matches(name string) bool {
-	return slices.ContainsFunc(s.Glob, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, name) })
-}
-
-// mayMatchIn goes by the plain folders that each pattern starts with.
-func (s Selection) mayMatchIn(folder string) bool {
-	return slices.ContainsFunc(s.Glob, func(pattern string) bool {
-		plain, _ := doublestar.SplitPattern(pattern)
-		return plain == "." || folder == "." || strings.HasPrefix(folder+"/", plain+"/") || strings.HasPrefix(plain, folder+"/")
-	})
-}
-
-// excluded also leaves out what lies in a folder that a pattern names.
-func (s Selection) excluded(name string) bool {
-	name = strings.TrimPrefix(name, "./")
-	return slices.ContainsFunc(s.Exclude, func(pattern string) bool {
-		return doublestar.MatchUnvalidated(pattern, name) || doublestar.MatchUnvalidated(pattern+"/**", name)
-	})
 }

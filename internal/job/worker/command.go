@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -32,13 +31,13 @@ func (c Command) Run(ctx context.Context) (int, error) {
 	defer stop()
 	code, err := c.run(ctx)
 	if s, ok := errors.AsType[stopped](err); ok {
-		return s.code, err
+		return worse(code, s.code), err
 	}
 	if s, ok := errors.AsType[signalled](context.Cause(ctx)); ok {
 		return 128 + int(s.Signal), s
 	}
 	if err != nil {
-		return cmp.Or(code, 1), err
+		return 1, err // never a batch's code, which allow_failure:exit_codes might allow
 	}
 	return code, nil
 }

@@ -66,6 +66,9 @@ func (e *environment) Start(context.Context, api.StartRequest) (job api.Job, err
 	if job.Name = v("CI_JOB_NAME"); job.Name == "" {
 		return job, errors.New("CI_JOB_NAME isn't set, so ptb can't tell which node this is; if it runs in a container that the job starts, pass the job's CI_ variables on")
 	}
+	if status := v.text("CI_JOB_STATUS"); status != "" && status != "running" {
+		return job, errors.New("this is after_script, whose failure can't fail the job; run the tests in script")
+	}
 	place := predefined.PlaceOf(job.Name, v.number("CI_NODE_INDEX"), v.number("CI_NODE_TOTAL"))
 	job.Place, job.InMatrix = api.Place{Group: place.Group, Node: place.Node, Nodes: place.Nodes}, place.InMatrix
 	job.PipelineCreated, _ = time.Parse(time.RFC3339, v.text("CI_PIPELINE_CREATED_AT")) // the coordinator says if it needs it

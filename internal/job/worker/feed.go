@@ -36,7 +36,7 @@ type Feed struct {
 func (w Worker) Join(ctx context.Context, listing jobfiles.Listing) (*Feed, error) {
 	w.remark(listing)
 	request := api.JoinRequest{
-		Place: w.Place, Worker: w.Name, Mode: w.Mode, TimingsKey: w.TimingsKey, Policy: w.Policy,
+		Place: w.Place, Worker: w.Name, Mode: w.Mode, Dir: w.Dir, TimingsKey: w.TimingsKey, Policy: w.Policy,
 		JobName: w.Job.Name, PipelineCreated: w.Job.PipelineCreated, Digest: balance.Digest(listing.Files),
 	}
 	answer, err := w.Coordinator.Join(ctx, request)
@@ -150,7 +150,7 @@ func (f *Feed) withBlobs(last *api.Result) *api.Result {
 		reported[file.Path] = file
 	}
 	result := *last
-	result.Files = nil
+	result.Files, result.NoCases = nil, last.NoCases && !f.worker.Selection.AllowEmpty
 	for _, name := range f.batches[len(f.batches)-1].Files {
 		file := reported[name]
 		file.Path, file.Blob = name, f.listing.Find(name).Blob

@@ -3,15 +3,13 @@ package worker
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"slices"
+	"sync"
 	"time"
 
 	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/api"
-	"gitlab.com/ptb-ci/ptb/internal/human"
 	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
 	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
 )
@@ -20,6 +18,8 @@ import (
 type Tests interface {
 	// Parts divides a batch that is too large for one run.
 	Parts(jobfiles.Delivery) []jobfiles.Delivery
+	// Warning says why the tests may not find the files of a part, if they may not.
+	Warning(jobfiles.Checkout, jobfiles.Delivery) string
 	// Run returns the exit code. An error means that the tests didn't run to their end.
 	Run(ctx context.Context, checkout jobfiles.Checkout, d jobfiles.Delivery, stdout, stderr *os.File) (int, error)
 }
@@ -31,18 +31,20 @@ type source interface {
 
 // loop runs a source's batches one after another.
 type loop struct {
-	source  source
-	tests   Tests
-	mode    balance.Mode
-	reports jobfiles.Reports
-	log     joblog.Log
+	source   source
+	tests    Tests
+	mode     balance.Mode
+	reports  jobfiles.Reports
+	log      joblog.Log
+	deadline time.Time
 
-	runs     int  // of the tests
-	setAside bool // reports wait to be merged
-	warned   []string
+	runs             int  // of the tests
+	setAside         bool // reports wait to be merged
+	warned           []string
+	warnedOfDelivery bool
 }
 
-// drain runs batches until none is left, and returns the first failing exit code.
+// drain runs batches until none is left, and returns the exit code of their failures.
 func (l *loop) drain(ctx context.Context) (code int, err error) {
 	if l.reports.Expected() {
 		if err := l.reports.Begin(ctx); err != nil {
@@ -62,7 +64,7 @@ func (l *loop) drain(ctx context.Context) (code int, err error) {
 		if last, err = l.runBatch(ctx, batch); err != nil {
 			return code, err
 		}
-		code = cmp.Or(code, last.ExitCode)
+		code = worse(code, last.ExitCode)
 	}
 }
 
@@ -76,7 +78,7 @@ func MergeReports(ctx context.Context, checkout jobfiles.Checkout, log joblog.Lo
 }
 
 func (l *loop) runBatch(ctx context.Context, batch *Batch) (*api.Result, error) {
-	parts, result := l.tests.Parts(batch.Delivery), &api.Result{}
+	parts, result := l.tests.Parts(batch.Delivery), &api.Result{NoCases: l.reports.Expected()}
 	l.setAside = l.reports.Expected() && (l.mode != balance.Split || len(parts) > 1)
 	for i, part := range parts {
 		l.runs++
@@ -92,7 +94,7 @@ func (l *loop) runBatch(ctx context.Context, batch *Batch) (*api.Result, error) 
 		if err != nil {
 			return nil, err
 		}
-		result.ExitCode = cmp.Or(result.ExitCode, code)
+		result.ExitCode = worse(result.ExitCode, code)
 		result.Seconds += time.Since(began).Seconds()
 		if l.reports.Expected() {
 			l.readReports(ctx, part.Files, code, result)
@@ -102,8 +104,12 @@ func (l *loop) runBatch(ctx context.Context, batch *Batch) (*api.Result, error) 
 }
 
 // runInSection runs the tests in a collapsed section of the log, unless they run only once.
-// GitLab fixes whether a section is collapsed when it starts, so a failure's last output is repeated in an open one.
+// GitLab fixes whether a section is collapsed when it starts, so output that matters is repeated in an open one.
 func (l *loop) runInSection(ctx context.Context, part jobfiles.Delivery, title string) (int, error) {
+	if warning := l.tests.Warning(l.reports.Checkout, part); warning != "" && !l.warnedOfDelivery {
+		l.warnedOfDelivery = true
+		l.log.Warn("%s", warning)
+	}
 	if l.mode == balance.Split {
 		l.log.Say("%s", title)
 		return l.tests.Run(ctx, l.reports.Checkout, part, os.Stdout, os.Stderr)
@@ -113,54 +119,37 @@ func (l *loop) runInSection(ctx context.Context, part jobfiles.Delivery, title s
 		return 0, err
 	}
 	id := fmt.Sprint("ptb_batch_", l.runs)
-	end := l.log.Section(id, true, title)
-	code, err := l.tests.Run(ctx, l.reports.Checkout, part, output.stdout, output.stderr)
-	tail := output.finish()
-	end()
-	if code != 0 {
-		defer l.log.Section(id+"_failed", false, fmt.Sprintf("batch %d failed with exit code %d; its output ended:", part.Batch, code))()
-		_, _ = l.log.Write(tail)
+	end := sync.OnceFunc(l.log.Section(id, true, title))
+	var showing sync.Mutex
+	showEnd := func(suffix, what string) {
+		showing.Lock()
+		defer showing.Unlock()
+		end()
+		defer l.log.Section(id+suffix, false, fmt.Sprintf("batch %d %s; its output ended:", part.Batch, what))()
+		_, _ = l.log.Write(output.tail())
 	}
+	// At the timeout a runner may kill the job, or stop passing its log on, so a batch that hangs is shown before that.
+	stopTimer := func() bool { return false }
+	if wait := time.Until(l.deadline); wait > 0 {
+		stopTimer = time.AfterFunc(wait, func() { showEnd("_late", "is still running, and the job's timeout is near") }).Stop
+	}
+	code, err := l.tests.Run(ctx, l.reports.Checkout, part, output.stdout, output.stderr)
+	stopTimer()
+	output.finish()
+	switch {
+	case ctx.Err() != nil && err != nil:
+		showEnd("_interrupted", "was interrupted")
+	case code != 0:
+		showEnd("_failed", fmt.Sprint("failed with exit code ", code))
+	}
+	end()
 	return code, err
 }
 
-func (l *loop) readReports(ctx context.Context, files []string, code int, result *api.Result) {
-	order := 0
-	if l.setAside {
-		order = l.runs
+// worse keeps an exit code only while all failures share it. Otherwise one that allow_failure:exit_codes allows would hide another.
+func worse(code, other int) int {
+	if code != 0 && other != 0 && code != other {
+		return 1
 	}
-	reading := l.reports.Read(ctx, files, order)
-	for file, timing := range reading.Files {
-		result.Files = append(result.Files, api.FileResult{Path: file, Seconds: new(timing.Seconds), Failed: timing.Failed})
-	}
-	switch {
-	case len(reading.Problems) > 0:
-		result.BadReport = true
-		l.log.Warn("%v", errors.Join(reading.Problems[:min(3, len(reading.Problems))]...))
-	case reading.Found == 0:
-		result.BadReport = true
-		l.warnOnce("the tests wrote no report at %s, so earlier timings stay; check the test command's output path",
-			human.Some(slices.Concat(l.reports.Chosen, l.reports.Declared)))
-	case reading.Cases == 0:
-		result.BadReport = true
-		l.warnOnce("the report has no test cases, so earlier timings stay")
-	case len(reading.Files) == 0 && reading.Foreign != "":
-		result.BadReport = true
-		l.log.Warn("the report names none of this batch's files, only others such as %.200q, so earlier timings stay; does the command get $PTB_FILES?", reading.Foreign)
-	case len(reading.Files) == 0:
-		l.warnOnce("the report names no files, so the wall time is apportioned; for exact timings turn on the reporter's file attribute (jest-junit: addFileAttribute, or JEST_JUNIT_ADD_FILE_ATTRIBUTE=true)")
-	case code == 0:
-		unnamed := slices.DeleteFunc(slices.Clone(files), func(file string) bool { _, named := reading.Files[file]; return named })
-		if len(unnamed) > 0 {
-			l.log.Warn("the report leaves out %s of this batch: %s; if they have tests, the command ignored them (Jest needs --runTestsByPath)",
-				human.Count(len(unnamed), "file"), human.Some(unnamed))
-		}
-	}
-}
-
-func (l *loop) warnOnce(format string, args ...any) {
-	if !slices.Contains(l.warned, format) {
-		l.warned = append(l.warned, format)
-		l.log.Warn(format, args...)
-	}
+	return cmp.Or(code, other)
 }

@@ -27,6 +27,12 @@ type testCommand struct {
 func newTestCommand(args []string, v Variables) (c testCommand, err error) {
 	c.args = args
 	c.noAppend, err = v.flag("PTB_NO_APPEND")
+	if err == nil && !c.noAppend {
+		c.args, err = keepFirstFile(args)
+	}
+	if err == nil {
+		err = c.checkNoAppend(underDriver(v) || v.text("PTB_REPORTS") != "")
+	}
 	for word := range strings.FieldsSeq(strings.ReplaceAll(v("PTB_ACCEPT_EXIT_CODE"), ",", " ")) {
 		code, notNumber := strconv.Atoi(word)
 		if notNumber != nil {

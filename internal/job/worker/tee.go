@@ -17,7 +17,7 @@ type tee struct {
 
 	copying sync.WaitGroup
 	mu      sync.Mutex
-	tail    []byte
+	kept    []byte
 }
 
 func newTee() (t *tee, err error) {
@@ -43,15 +43,15 @@ func (t *tee) pipeTo(out *os.File) (*os.File, error) {
 func (t *tee) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.tail = append(t.tail, p...); len(t.tail) > 2*tailBytes {
-		t.tail = slices.Delete(t.tail, 0, len(t.tail)-tailBytes-1)
+	if t.kept = append(t.kept, p...); len(t.kept) > 2*tailBytes {
+		t.kept = slices.Delete(t.kept, 0, len(t.kept)-tailBytes-1)
 	}
 	return len(p), nil
 }
 
-// finish returns the last whole lines. It doesn't wait for a background process
+// finish waits for the rest of the output, but not for a background process
 // that holds the pipes, whose output keeps flowing.
-func (t *tee) finish() []byte {
+func (t *tee) finish() {
 	_, _ = t.stdout.Close(), t.stderr.Close()
 	done := make(chan struct{})
 	go func() { t.copying.Wait(); close(done) }()
@@ -59,9 +59,13 @@ func (t *tee) finish() []byte {
 	case <-done:
 	case <-time.After(time.Second):
 	}
+}
+
+// tail returns the last whole lines.
+func (t *tee) tail() []byte {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	tail := t.tail
+	tail := t.kept
 	if len(tail) > tailBytes {
 		_, tail, _ = bytes.Cut(tail[len(tail)-tailBytes:], []byte("\n"))
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/human"
 	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
@@ -50,6 +51,9 @@ func verifyRun(run api.Standing, log joblog.Log) error {
 		if unfinished := node.Claimed - node.Passed - node.Failed; unfinished > 0 {
 			findings = append(findings, fmt.Errorf("%s has %s that it didn't finish, or couldn't report", who, human.Count(unfinished, "file")))
 		}
+	}
+	if passed == run.Files && run.NoCases {
+		return fmt.Errorf("%s: %w", run.Group, balance.ErrNoCases)
 	}
 	if passed == run.Files {
 		log.Say("%s: %s on %s, and all passed", run.Group, human.Count(run.Files, "file"), human.Count(len(run.Nodes), "node"))

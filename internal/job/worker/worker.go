@@ -32,7 +32,7 @@ func (w Worker) Checkout() jobfiles.Checkout {
 	return jobfiles.Checkout{Disk: w.Disk, Root: w.Job.Checkout, Dir: w.Dir, Scratch: w.Job.Scratch}
 }
 
-// Work returns the exit code of the first batch that failed. An error means that the node hasn't done its part.
+// Work returns the exit code that the failed batches share, or 1 if they differ. An error means that the node hasn't done its part.
 func (w Worker) Work(ctx context.Context, tests Tests) (code int, err error) {
 	listing, err := w.List(ctx)
 	if err != nil {
@@ -43,8 +43,10 @@ func (w Worker) Work(ctx context.Context, tests Tests) (code int, err error) {
 		return 0, err
 	}
 	reports := jobfiles.Reports{Checkout: w.Checkout(), Declared: w.Job.Reports, Chosen: w.Reports}
-	code, err = (&loop{source: feed, tests: tests, mode: w.Mode, reports: reports, log: w.Log}).drain(ctx)
-	feed.Summarize(code != 0 || err != nil)
+	code, err = (&loop{source: feed, tests: tests, mode: w.Mode, reports: reports, log: w.Log, deadline: w.Job.Deadline}).drain(ctx)
+	if ctx.Err() == nil || code != 0 { // after a cancel, the batches help only to repeat a failure
+		feed.Summarize(code != 0 || err != nil)
+	}
 	return code, err
 }
 
@@ -52,7 +54,7 @@ func (w Worker) Work(ctx context.Context, tests Tests) (code int, err error) {
 func (w Worker) List(ctx context.Context) (jobfiles.Listing, error) {
 	s := w.Selection
 	if l := w.Job.Listed; l != nil && s.List == "" && slices.Equal(l.Glob, s.Glob) && slices.Equal(l.Exclude, s.Exclude) && l.Dir == w.Dir {
-		return jobfiles.Listing{Files: api.PolicyFiles(l.Files), Unused: l.Unused}, nil
+		return jobfiles.Listing{Files: api.PolicyFiles(l.Files), Unused: l.Unused, Unentered: l.Unentered}, nil
 	}
 	listing, err := w.Checkout().List(ctx, s)
 	if err != nil {
@@ -71,6 +73,10 @@ func (w Worker) remark(listing jobfiles.Listing) {
 	if len(listing.Made) > 0 {
 		w.Log.Warn("left out %s that this job's script made: %s. If they are tests, list them with --list; if not, have git ignore them",
 			human.Count(len(listing.Made), "matching file"), human.Some(listing.Made))
+	}
+	if len(listing.Unentered) > 0 {
+		w.Log.Warn("ptb doesn't enter a linked folder or a nested clone, so the matching files under %s won't run. "+
+			"Name their real folder in PTB_GLOB, make the clone a submodule, or leave them out with PTB_EXCLUDE", human.Some(listing.Unentered))
 	}
 	if w.WholeInMatrix {
 		w.Log.Say(`this job is one of a parallel:matrix, so it gets all files. To share them, add a key such as SHARD: [1, 2, 3] to the matrix, ` +
