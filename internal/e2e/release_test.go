@@ -107,7 +107,7 @@ func withoutTimes(g report.Group) report.Group {
 
 func TestTheReleasesDataOpensWhole(t *testing.T) {
 	settings := cancelling(ts.NewRedis(t).URL())
-	s := newSite(t, settings).suite(24)
+	s := newSite(t, settings, "[serve]", `webhook_secret = "sesame"`).suite(24)
 	old := s.releasedHost(settings)
 
 	older, finished := s.job().Pipeline, map[string][]tr.Result{}
