@@ -111,6 +111,7 @@ const thisRun = "pipeline_id = $2 AND job_group_id = (SELECT id FROM test_balanc
 // read reads the run, and checks that it still has this attempt and all that it claimed.
 func (c *call) read(ctx context.Context, conn *pgx.Conn) error {
 	var statements pgx.Batch
+	statements.Queue("SELECT " + useIndexes)
 	statements.Queue(`
 		SELECT `+runColumns+`, coalesce(n.timings_id, 0), b.work IS NOT NULL, b.took IS NOT NULL, coalesce(b.work, 0)
 		FROM test_balancing_runs r
@@ -127,7 +128,7 @@ func (c *call) read(ctx context.Context, conn *pgx.Conn) error {
 		c.state, err = c.run.scanState(rows)
 		return err
 	})
-	switch err := conn.SendBatch(ctx, &statements).Close(); {
+	switch err := send(ctx, conn, &statements); {
 	case errors.Is(err, pgx.ErrNoRows):
 		return ErrLostClaims
 	case err != nil:

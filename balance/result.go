@@ -68,7 +68,7 @@ func (c *call) save(ctx context.Context, conn *pgx.Conn) error {
 		_, err := pgx.ForEachRow(rows, []any{&f.path, &f.id, &f.guess}, func() error { files = append(files, f); return nil })
 		return err
 	})
-	if err := conn.SendBatch(ctx, &statements).Close(); err != nil {
+	if err := send(ctx, conn, &statements); err != nil {
 		return err
 	}
 	if !first { // a copy of this step has just done all this

@@ -71,6 +71,7 @@ func OpenPool(url string, retryFor time.Duration) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	config.AfterConnect = markIfDirect
 	pool, err := pgxpool.NewWithConfig(context.Background(), config)
 	return &Store{config: config.ConnConfig, retryFor: retryFor, pool: pool}, err
 }

@@ -1,0 +1,41 @@
+package balance
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// keepsStatements is the key that marks a connection on which statements are prepared.
+const keepsStatements = "ptb.keepsStatements"
+
+// markIfDirect marks a lasting connection that leads straight to Postgres.
+//
+// A pooler such as PgBouncer may give each transaction another session, which lacks
+// the statements that were prepared in the last. It shows itself by greeting
+// the client with a process id of its own invention, not that of the session.
+func markIfDirect(ctx context.Context, conn *pgx.Conn) error {
+	var session int64
+	if err := conn.QueryRow(ctx, "SELECT pg_backend_pid()").Scan(&session); err != nil {
+		return fmt.Errorf("%w: %w", errDisconnected, err)
+	}
+	if session == int64(conn.PgConn().PID()) {
+		conn.PgConn().CustomData()[keepsStatements] = true
+	}
+	return nil
+}
+
+// send runs statements as one transaction, in one round trip. On a marked
+// connection Postgres parses and plans each of them only the first time.
+func send(ctx context.Context, conn *pgx.Conn, statements *pgx.Batch) error {
+	if conn.PgConn().CustomData()[keepsStatements] != nil {
+		for _, statement := range statements.QueuedQueries {
+			// pgx remembers a statement whose name is its text, and then uses it in place of that text.
+			if _, err := conn.Prepare(ctx, statement.SQL, statement.SQL); err != nil {
+				return err
+			}
+		}
+	}
+	return conn.SendBatch(ctx, statements).Close()
+}
