@@ -32,14 +32,22 @@ type Admission struct {
 
 // Enter seeds the entry's run if no node has yet, checks that this node agrees
 // with the others, and shuts out the node's older attempts. It can be repeated.
+// An entry with only a digest may wait a few seconds for another node that has been asked for the files.
 func (s *Store) Enter(ctx context.Context, e Entry) (admission Admission, err error) {
+	if e.Digest == nil {
+		defer s.seeders.release(e.runName())
+	}
 	if err := e.validate(); err != nil {
 		return admission, err
 	}
-	err = s.retry(ctx, len(e.Files), func(ctx context.Context, conn *pgx.Conn) (err error) {
+	join := func(ctx context.Context, conn *pgx.Conn) (err error) {
 		admission, err = e.join(ctx, conn)
 		return err
-	})
+	}
+	err = s.retry(ctx, len(e.Files), join)
+	if errors.Is(err, errNotSeeded) && s.seeders.await(ctx, e.Attempt) {
+		err = s.retry(ctx, len(e.Files), join)
+	}
 	return admission, err
 }
 
@@ -65,7 +73,7 @@ func (e Entry) join(ctx context.Context, conn *pgx.Conn) (a Admission, err error
 	run, err := e.findRun(ctx, conn, group)
 	if errors.Is(err, pgx.ErrNoRows) {
 		if e.Digest != nil {
-			return a, ErrNeedFiles
+			return a, errNotSeeded
 		}
 		if err := seed(ctx, conn, e, group, timings); err != nil {
 			return a, fmt.Errorf("seeding the run: %w", err)

@@ -26,6 +26,7 @@ type Store struct {
 	config   *pgx.ConnConfig
 	retryFor time.Duration
 	pool     *pgxpool.Pool // nil if each call makes a connection of its own
+	seeders  seeders
 }
 
 // poolSize is enough to keep a server of several cores busy. The URL's pool_max_conns changes it.
