@@ -145,9 +145,7 @@ func (s *Store) retry(ctx context.Context, files int, do operation) error {
 	limit := max(s.retryFor/3, time.Second) + time.Duration(files)*200*time.Microsecond
 	giveUp := time.Now().Add(s.retryFor)
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
-		try, cancel := context.WithTimeout(ctx, limit)
-		err := s.once(try, do)
-		cancel()
+		err := s.try(ctx, limit, do)
 		if err == nil || ctx.Err() != nil || !transient(err) {
 			return err
 		}
@@ -158,6 +156,18 @@ func (s *Store) retry(ctx context.Context, files int, do operation) error {
 			return err
 		}
 	}
+}
+
+// try limits the wait for a connection, and then the operation. With one limit for both, a call that
+// had queued long for a busy pool would be cut off in mid-statement, which costs the pool that connection.
+func (s *Store) try(ctx context.Context, limit time.Duration, do operation) error {
+	connecting, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return s.once(connecting, func(_ context.Context, conn *pgx.Conn) error {
+		working, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		return do(working, conn)
+	})
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
