@@ -145,8 +145,9 @@ func (c *call) next(ctx context.Context, conn *pgx.Conn) (*Batch, error) {
 	for {
 		// A batch that is on record was an earlier attempt's, or this one's whose answer got lost.
 		onRecord := c.After < c.mine().batches
-		if !onRecord && c.Nodes[c.Node-1].Left {
-			return nil, nil
+		if !onRecord && c.Nodes[c.Node-1].Left { // the answer got lost, and leaving again gives the same one
+			_, err := c.leave(ctx, conn, true)
+			return nil, err
 		}
 		claim := c.claim()
 		if onRecord || c.pendingFiles > 0 {
@@ -203,19 +204,34 @@ func (c *call) checkTime(ctx context.Context, conn *pgx.Conn, claim policy.Claim
 // run's lock keeps two nodes from each relying on the other.
 //
 // A node that is red already, or that can't take others' files, leaves regardless.
+// The last node to leave gets ErrNoCases if no batch of the run had a test case.
 func (c *call) leave(ctx context.Context, conn *pgx.Conn, regardless bool) (left bool, err error) {
+	var noCases bool
 	err = inTransaction(ctx, conn, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, "SELECT FROM test_balancing_runs WHERE id = $1 FOR UPDATE", c.run.id); err != nil {
 			return err
 		}
-		tag, err := tx.Exec(ctx, `
+		err := tx.QueryRow(ctx, `
 			UPDATE test_balancing_nodes SET has_left = true, running_work = 0
 			WHERE run_id = $3 AND node_index = $4 AND job_id = $5 AND ($8 OR batches = $6 AND (
 				NOT EXISTS (SELECT FROM `+c.run.partition+` WHERE pipeline_id = $1 AND job_group_id = $2 AND node_index IS NULL)
-				OR (SELECT count(*) FROM test_balancing_nodes WHERE run_id = $3 AND node_index <> $4 AND has_left) < $7))`,
-			c.run.pipeline, c.run.group, c.run.id, c.Node, c.Job, c.After, c.run.nodes-1, regardless)
-		left = tag.RowsAffected() == 1
+				OR (SELECT count(*) FROM test_balancing_nodes WHERE run_id = $3 AND node_index <> $4 AND has_left) < $7))
+			RETURNING (SELECT count(*) FROM test_balancing_nodes WHERE run_id = $3 AND node_index <> $4 AND has_left) = $7 AND `+hasNoCases("$3"),
+			c.run.pipeline, c.run.group, c.run.id, c.Node, c.Job, c.After, c.run.nodes-1, regardless).Scan(&noCases)
+		left = err == nil
+		if errors.Is(err, pgx.ErrNoRows) {
+			return nil
+		}
 		return err
 	})
+	if err == nil && noCases {
+		err = ErrNoCases
+	}
 	return left && err == nil, err
+}
+
+// hasNoCases is SQL that is true if a run has batches, and the reports of its nodes' latest attempts have no test case at all.
+func hasNoCases(runID string) string {
+	return `(SELECT coalesce(bool_and(no_cases), false) FROM test_balancing_batches
+		JOIN test_balancing_nodes USING (run_id, node_index, job_id) WHERE run_id = ` + runID + `)`
 }

@@ -56,6 +56,8 @@ type Entry struct {
 	Worker string
 	// OwnPlace says that the job chose its group or node, and didn't take them from its name.
 	OwnPlace bool
+	// Dir is the folder that the files are relative to: "." for the top, or empty if it isn't known.
+	Dir string
 	// Digest, if set, stands for Files. Only the node that seeds the run has to send those.
 	Digest []byte
 }
@@ -104,5 +106,5 @@ func (e Entry) validate() error {
 			return invalid("the files must be in bytewise order, each once, and %.100q isn't", f.Path)
 		}
 	}
-	return checkNames(e.Group, e.TimingsKey, e.JobName, e.Worker)
+	return checkNames(e.Group, e.TimingsKey, e.JobName, e.Worker, e.Dir)
 }

@@ -93,11 +93,15 @@ func (e Entry) join(ctx context.Context, conn *pgx.Conn) (a Admission, err error
 
 func (e Entry) findRun(ctx context.Context, conn *pgx.Conn, group int64) (runRow, error) {
 	var oldestProtocol int
+	var dir string
 	run, err := scanRun(conn.QueryRow(ctx, `
-		SELECT `+runColumns+`, oldest_protocol FROM test_balancing_runs r
-		WHERE pipeline_id = $1 AND job_group_id = $2`, e.Pipeline, group), &oldestProtocol)
+		SELECT `+runColumns+`, oldest_protocol, coalesce(dir, '') FROM test_balancing_runs r
+		WHERE pipeline_id = $1 AND job_group_id = $2`, e.Pipeline, group), &oldestProtocol, &dir)
 	if oldestProtocol > protocol {
 		return run, ErrTooOld
+	}
+	if dir != "" && e.Dir != "" && dir != e.Dir {
+		return run, fmt.Errorf("%w on the folder: this one has %q, the first had %q; give all the same PTB_DIR, or give each folder its own job or --group", ErrMismatch, e.Dir, dir)
 	}
 	return run, err
 }

@@ -95,7 +95,7 @@ func (n *Node) Next(ctx context.Context) (*Batch, error) {
 		return nil, nil
 	}
 	reply, err := n.store.Advance(ctx, n.step)
-	if n.attempt.Mode == Split && n.step.After > 0 && !errors.Is(err, ErrLostClaims) && !errors.Is(err, ErrShutOut) {
+	if n.attempt.Mode == Split && n.step.After > 0 && !errors.Is(err, ErrLostClaims) && !errors.Is(err, ErrShutOut) && !errors.Is(err, ErrNoCases) {
 		// The node has run its whole share, so its outcome no longer depends on the database.
 		reply.Warning, err = errors.Join(reply.Warning, err), nil
 	}

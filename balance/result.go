@@ -15,6 +15,8 @@ type Result struct {
 	// BadReport says that a report was missing, cut off or about other files.
 	// The batch's wall time then teaches only files that have no history.
 	BadReport bool
+	// NoCases says that its reports were read, and had no test case.
+	NoCases bool
 	// Blobs are the files' fingerprints, as in policy.File. With them, history follows a file that is renamed.
 	Blobs map[string]int64
 }
@@ -51,7 +53,7 @@ func (c *call) save(ctx context.Context, conn *pgx.Conn) error {
 	statements.Queue("SELECT " + asyncCommit + ", " + useIndexes)
 	statements.Queue(`
 		WITH batch AS (
-			UPDATE test_balancing_batches SET took = $5, exit_code = $6
+			UPDATE test_balancing_batches SET took = $5, exit_code = $6, no_cases = $8
 			WHERE run_id = $1 AND node_index = $2 AND number = $3 AND job_id = $4 AND took IS NULL RETURNING 1
 		), node AS (
 			UPDATE test_balancing_nodes SET running_work = 0, record = $7
@@ -59,6 +61,7 @@ func (c *call) save(ctx context.Context, conn *pgx.Conn) error {
 		)
 		SELECT EXISTS (TABLE batch)`,
 		c.run.id, c.Node, c.After, c.Job, plausible(c.Result.Seconds), c.Result.ExitCode&0xff, encodeRecord(c.Nodes[c.Node-1].Record, c.mine().fastFailures),
+		c.Result.NoCases && c.Result.ExitCode == 0,
 	).QueryRow(func(row pgx.Row) error { return row.Scan(&first) })
 	statements.Queue(`
 		SELECT (SELECT path FROM test_balancing_files WHERE id = file_id), file_id, duration FROM `+c.run.partition+`

@@ -24,9 +24,9 @@ func seed(ctx context.Context, conn *pgx.Conn, a Entry, group, timings int64) er
 	return inTransaction(ctx, conn, func(tx pgx.Tx) error {
 		var id int64
 		err := tx.QueryRow(ctx, `
-			INSERT INTO test_balancing_runs (pipeline_id, job_group_id, pipeline_created_at, mode, nodes, files, list_digest, prior_startup, prior_spread, oldest_protocol)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING RETURNING id`,
-			a.Pipeline, group, a.PipelineCreated, string(a.Mode), a.Nodes, len(a.Files), Digest(a.Files), prior.Startup, prior.Spread, a.oldestProtocol()).Scan(&id)
+			INSERT INTO test_balancing_runs (pipeline_id, job_group_id, pipeline_created_at, mode, nodes, files, list_digest, prior_startup, prior_spread, oldest_protocol, dir)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, nullif($11, '')) ON CONFLICT DO NOTHING RETURNING id`,
+			a.Pipeline, group, a.PipelineCreated, string(a.Mode), a.Nodes, len(a.Files), Digest(a.Files), prior.Startup, prior.Spread, a.oldestProtocol(), a.Dir).Scan(&id)
 		if errors.Is(err, pgx.ErrNoRows) {
 			return nil
 		}

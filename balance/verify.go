@@ -4,13 +4,16 @@ import (
 	"context"
 
 	"github.com/jackc/pgx/v5"
+
+	"gitlab.com/ptb-ci/ptb/schema"
 )
 
 // Standing is how far the latest attempts of a run's nodes have got.
 type Standing struct {
-	Group string
-	Files int
-	Nodes []NodeStanding // by node, counted from 0
+	Group   string
+	Files   int
+	NoCases bool           // in the reports of any batch
+	Nodes   []NodeStanding // by node, counted from 0
 }
 
 // NodeStanding counts the files of a node's latest attempt.
@@ -22,11 +25,21 @@ type NodeStanding struct {
 
 // Standings reads those of a pipeline's runs, by group.
 func (s *Store) Standings(ctx context.Context, project, pipeline int64) (all []Standing, err error) {
-	err = s.retry(ctx, 0, ifTablesExist(func(ctx context.Context, conn *pgx.Conn) error {
+	err = s.retry(ctx, 0, func(ctx context.Context, conn *pgx.Conn) error {
+		// Like any read, this doesn't migrate. Schema 1 keeps no record of cases.
+		status, err := schema.Check(ctx, conn)
+		if err != nil || status.Have == 0 {
+			return err
+		}
+		noCases := "false"
+		if status.Have > 1 {
+			noCases = hasNoCases("r.id")
+		}
 		rows, _ := conn.Query(ctx, `
-			SELECT g.name, r.files, place, coalesce(n.job_id, 0), coalesce(n.claimed_files, 0), coalesce(b.passed, 0), coalesce(b.failed, 0)
+			SELECT g.name, r.files, cases.none, place, coalesce(n.job_id, 0), coalesce(n.claimed_files, 0), coalesce(b.passed, 0), coalesce(b.failed, 0)
 			FROM test_balancing_runs r
 			JOIN test_balancing_job_groups g ON g.id = r.job_group_id
+			CROSS JOIN LATERAL (SELECT `+noCases+` AS none OFFSET 0) cases
 			CROSS JOIN generate_series(1, r.nodes) place
 			LEFT JOIN test_balancing_nodes n ON n.run_id = r.id AND n.node_index = place
 			CROSS JOIN LATERAL (
@@ -38,7 +51,7 @@ func (s *Store) Standings(ctx context.Context, project, pipeline int64) (all []S
 		var node NodeStanding
 		var place int
 		all = nil
-		_, err := pgx.ForEachRow(rows, []any{&run.Group, &run.Files, &place, &node.Job, &node.Claimed, &node.Passed, &node.Failed}, func() error {
+		_, err = pgx.ForEachRow(rows, []any{&run.Group, &run.Files, &run.NoCases, &place, &node.Job, &node.Claimed, &node.Passed, &node.Failed}, func() error {
 			if place == 1 {
 				all = append(all, run)
 			}
@@ -47,6 +60,6 @@ func (s *Store) Standings(ctx context.Context, project, pipeline int64) (all []S
 			return nil
 		})
 		return err
-	}))
+	})
 	return all, err
 }

@@ -31,14 +31,60 @@ func TestWhatTheDriverMakesOfAJob(t *testing.T) {
 		{"PTB_URL=https://ptb.example.com", "ptb verify", watches, false},
 	} {
 		t.Run(c.variables+" "+c.script, func(t *testing.T) {
-			for variable := range strings.FieldsSeq(c.variables) {
-				name, value, _ := strings.Cut(variable, "=")
-				t.Setenv("CUSTOM_ENV_"+name, value)
-			}
+			setVariables(t, c.variables)
 			if p := planFor(&executor.Job{Script: []string{c.script}}); p.role != c.role || p.mustWork != c.mustWork || p.mistakes != nil {
 				t.Errorf("got %+v", p)
 			}
 		})
+	}
+}
+
+func TestScriptsThatWouldRunNothingAreRefused(t *testing.T) {
+	for _, c := range []struct{ variables, script, after, want string }{
+		{"PTB_GLOB= PTB_MODE=rerun", "./tests.sh", "", `PTB_MODE: ""`},
+		{"", "export PTB_GLOB='t/*'; ./test $PTB_FILES", "", "under variables:"},
+		{"", "./test $PTB_FILES", "", "${PTB_FILES:-}"},
+		{"PTB_GLOB=*", "make", "./test $PTB_FILES", "only after_script"},
+		{"", "make", "ptb queue -- ./test", "only after_script"},
+		{"PTB_GLOB=*", "ptb queue --no-append -- \\\n cmd $PTB_FILES", "", "before ptb sets them"},
+		{"PTB_GLOB=* PTB_NO_APPEND=true", `ptb split -- cmd "${PTB_FILES}"`, "", "before ptb sets them"},
+		{"PTB_GLOB=*", `ptb queue -- bash -c "cd x; cmd $PTB_FILES"`, "", "before ptb sets them"},
+		{"PTB_GLOB=*", "ptb queue -- cmd --from $PTB_FILES_PATH", "", "before ptb sets them"},
+
+		{"PTB_GLOB=", "make lint", "", ""},
+		{"", "./test ${PTB_FILES:-}", "", ""},
+		{"", "export PTB_GLOB='t/*'; ptb queue -- ./test", "", ""},
+		{"PTB_GLOB=*", "ptb queue -- cmd $PTB_FILES", "", ""},
+		{"PTB_GLOB=*", `ptb queue --no-append -- sh -c 'cmd $PTB_FILES'`, "echo $PTB_FILES", ""},
+		{"PTB_GLOB=*", `ptb queue --no-append -- sh -c "cmd \$PTB_FILES"`, "", ""},
+	} {
+		t.Run(c.variables+" "+c.script, func(t *testing.T) {
+			setVariables(t, c.variables)
+			err := planFor(&executor.Job{Script: []string{c.script}, AfterScript: []string{c.after}}).mistakes
+			if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}
+
+func TestAFolderThatDisagreesWithTheScript(t *testing.T) {
+	setVariables(t, "PTB_GLOB=* PTB_DIR=web RUNNER_TEMP_PROJECT_DIR=/shop.tmp")
+	for text, warns := range map[string]bool{
+		"jest $PTB_FILES": true, "cd api && jest $PTB_FILES": true, "cd web\ncd ..\njest $PTB_FILES": true,
+		`cd "$PTB_DIR"; jest $PTB_FILES`: false, "cd /shop/web\njest $PTB_FILES\ncd ..": false, "npm --prefix web test -- $PTB_FILES": false,
+		"(cd api; make)\ncd web\njest $PTB_FILES": false, "cd $(find-it)\njest $PTB_FILES": false,
+	} {
+		if warning := script(text).wrongFolder(&executor.Job{}, "web"); (warning != "") != warns {
+			t.Errorf("%q: %q", text, warning)
+		}
+	}
+}
+
+func setVariables(t *testing.T, variables string) {
+	for variable := range strings.FieldsSeq(variables) {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv("CUSTOM_ENV_"+name, value)
 	}
 }
 

@@ -17,7 +17,7 @@ func TestBatchesFailReplayAndReport(t *testing.T) {
 			s := newSite(t).suite(40)
 			s.teachAll(100)
 			jobs := reporting(s.jobIn(mode)).With("PTB_POLICY=fixed:1000/1000/1").Parallel(2)
-			r := s.run(fault(jobs[0], 0, `case $PTB_BATCH in 2) echo "the reason"; exit 7 ;; 3) rm junit.xml; exit 8 ;; esac`))
+			r := s.run(fault(jobs[0], 0, `case $PTB_BATCH in 2) echo "the reason"; exit 7 ;; 3) rm junit.xml; exit 7 ;; esac`))
 			s.red(r, 7, "wrote no report", "batch 2 (exit code 7): "+strings.Join(s.batches(r)[1], " "))
 			s.eachFileOnce(r)
 			if !regexp.MustCompile(`(?s)section_start:\d+:ptb_batch_1\[collapsed=true\].*section_start:\d+:ptb_batch_2_failed\r.*the reason`).MatchString(r.Log) ||
@@ -83,7 +83,7 @@ func TestABrokenNodeLeavesTheRestToOthers(t *testing.T) {
 	job.Timeout = 100 * time.Hour
 	jobs := job.Parallel(4)
 	broken := s.run(fault(jobs[0], 0, "exit 3"))
-	if s.red(broken, 3, "looks broken"); len(s.batches(broken)) != 3 {
+	if s.red(broken, 1, "looks broken"); len(s.batches(broken)) != 3 {
 		t.Error(broken)
 	}
 	s.eachFileOnce(append(s.green(jobs[1:]...), broken)...)

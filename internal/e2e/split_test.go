@@ -70,7 +70,7 @@ func TestTwentyTwoThousandFiles(t *testing.T) {
 	job := s.job(splitScript, `bash -c 'echo "a child sees $PTB_FILES"'`, `wc -l <"$PTB_FILES_PATH"`)
 	r := s.green(job)[0]
 	s.eachFileOnce(r)
-	s.says(r.Log, "a child sees /PTB_FILES-is-too-long", "\n22000\n")
+	s.says(r.Log, "a child sees /PTB_FILES-is-too-long", "\n22000\n", "warning: these names take")
 
 	r = s.green(fault(s.jobIn("queue"), 0, `IFS=' '; [[ $PTB_FILES == "$*" ]]`))[0]
 	s.eachFileOnce(r)
@@ -152,11 +152,16 @@ func TestLearning(t *testing.T) {
 		"echo '<coverage/>' >junit.xml":   "isn't a JUnit report",
 		"sed -i 's/t.0/other/' junit.xml": "names none of this batch's files",
 		"sed -i /00002/d junit.xml":       `leaves out 1 file of this batch: "t/00002.test"`,
-		"sed -i 's/time=\"/&99/; s|/>|><failure/></testcase>|' junit.xml": "",
 	} {
 		s.says(s.green(fault(job(), 0, bash))[0].Log, warning)
 		expect(want)
 	}
+
+	t.Log("failed tests teach nothing of files that have history, and need no warning")
+	if r := s.green(fault(job(), 0, `sed -i 's/time="/&99/; s|/>|><failure/></testcase>|' junit.xml`))[0]; strings.Contains(r.Log, "warning") {
+		t.Error(r)
+	}
+	expect(want)
 
 	ts.Must(s.repo.Git("mv", "t/00003.test", "t/renamed.test"))(t)
 	s.says(s.green(fault(job(), 0, "rm junit.xml"))[0].Log, " 0 new")

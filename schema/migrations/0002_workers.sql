@@ -7,7 +7,11 @@ ALTER TABLE test_balancing_nodes
     ADD COLUMN protocol   int NOT NULL DEFAULT 1;  -- of the binary that first joined
 
 ALTER TABLE test_balancing_runs
-    ADD COLUMN oldest_protocol int NOT NULL DEFAULT 1; -- that a binary must speak to join
+    ADD COLUMN oldest_protocol int NOT NULL DEFAULT 1, -- that a binary must speak to join
+    ADD COLUMN dir             text;                   -- that the files are relative to, if the first node said
+
+ALTER TABLE test_balancing_batches
+    ADD COLUMN no_cases boolean NOT NULL DEFAULT false; -- its reports were read, and had no test case
 
 -- A binary of protocol 1 doesn't read oldest_protocol, so the database refuses its join.
 CREATE FUNCTION test_balancing_refuse_old_binary() RETURNS trigger LANGUAGE plpgsql AS $$

@@ -221,3 +221,35 @@ func TestReportsAreReadOnceAndAllKept(t *testing.T) {
 		}
 	}
 }
+
+func TestBracesExpandFirst(t *testing.T) {
+	c := tree(t, "spec/top_spec.rb", "spec/a/b/deep_spec.rb", "spec/a/mid_spec.rb", "spec/{x}_test.rb", "lib/l.rb")
+	for glob, want := range map[[2]string]string{
+		{"spec/**{,/*/**}/*_spec.rb"}:         "spec/a/b/deep_spec.rb spec/a/mid_spec.rb spec/top_spec.rb",
+		{"{./lib,spec/{a,z}}/*.rb"}:           "lib/l.rb spec/a/mid_spec.rb",
+		{"spec/{**/,}deep_spec.rb"}:           "spec/a/b/deep_spec.rb",
+		{`spec/\{x\}*`}:                       "spec/{x}_test.rb",
+		{"**/*.rb", "spec/**{,/*/**}/*_*.rb"}: "lib/l.rb",
+		{"{..,lib}/*"}:                        "leaves the folder",
+		{strings.Repeat("{a,b}", 40)}:         "over 1000 patterns",
+	} {
+		if got, err := list(t, c, glob[0], glob[1], ""); strings.Join(got.Paths(), " ") != want && (err == nil || !strings.Contains(err.Error(), want)) {
+			t.Errorf("%q: got %q, %v", glob, got.Paths(), err)
+		}
+	}
+}
+
+func TestLinkedFoldersAndNestedClonesAreNamed(t *testing.T) {
+	c := tree(t, "spec/own/a_spec.rb", "common/b_spec.rb", "assets/x.png")
+	run(t, c, "ln -s ../common spec/linked; ln -s own spec/alias; ln -s ../assets spec/assets; ln -s gone spec/broken; "+commit+
+		"ln -s ../common spec/untracked; git init -q spec/clone; : >spec/clone/c_spec.rb; git init -q elsewhere; : >elsewhere/d_spec.rb")
+	for _, c.Disk = range disks {
+		got, err := list(t, c, "spec/**/*_spec.rb", "", "")
+		if err != nil || len(got.Files) != 1 || !slices.Equal(got.Unentered, []string{"spec/clone", "spec/linked", "spec/untracked"}) {
+			t.Errorf("got %+v, %v", got, err)
+		}
+		if got, err = list(t, c, "{spec,common}/**/*_spec.rb", "spec/clone", ""); err != nil || len(got.Files) != 2 || got.Unentered != nil {
+			t.Errorf("with their real folder: %+v, %v", got, err)
+		}
+	}
+}
