@@ -156,7 +156,7 @@ func (e Entry) agreesWith(ctx context.Context, conn *pgx.Conn, r runRow) error {
 	}
 	ours := policy.Paths(e.Files)
 	return fmt.Errorf("%w on the files: this one lists %d, the first listed %d. Only here: %s. Only there: %s. "+
-		"Every node must list the same files: use the same PTB_ variables, and have git ignore generated files",
+		"Every node must list the same files: use the same PTB_ variables, and have git ignore generated files. Two calls in one job each need their own --group",
 		ErrMismatch, len(ours), len(theirs), missingFrom(theirs, ours), missingFrom(ours, theirs))
 }
 

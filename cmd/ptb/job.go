@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,7 +24,17 @@ func variableOf(flag string) string {
 
 // These flags don't read their variables through the library, since the driver must read the same variables by the same rules.
 func textFlag(name, usage string) cli.Flag {
-	return &cli.StringFlag{Name: name, Usage: fmt.Sprintf("%s [$%s]", usage, variableOf(name))}
+	return &cli.GenericFlag{Name: name, Value: new(once), Usage: fmt.Sprintf("%s [$%s]", usage, variableOf(name))}
+}
+
+// once is a flag that can't be repeated. If the last one won, a second --list would drop the first one's tests.
+type once struct{ words }
+
+func (o *once) Set(text string) error {
+	if len(o.words) > 0 {
+		return errors.New("it can be given only once")
+	}
+	return o.words.Set(text)
 }
 
 func switchFlag(name, usage string) cli.Flag {
@@ -113,16 +124,20 @@ func workerCommand(mode balance.Mode, usage string) *cli.Command {
 func verifyCommand() *cli.Command {
 	return &cli.Command{
 		Name: "verify", Usage: "after the tests: fail unless every file of this pipeline's runs has passed", ArgsUsage: " ",
-		Flags: []cli.Flag{urlFlag(), textFlag("group", "check only the run of this `NAME`")},
+		Flags: []cli.Flag{urlFlag(), wordsFlag("group", "check only the run of this `NAME`; it can be repeated")},
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {
 				return fmt.Errorf("`ptb verify` takes no argument; to check one run, write --group %q", c.Args().First())
 			}
-			coordinator, err := worker.Connect(variables(c))
+			coordinator, err := worker.Connect(variables(c), jobLog)
 			if err != nil {
 				return err
 			}
-			return worker.Verify(c.Context, coordinator, strings.TrimSpace(variables(c)("PTB_GROUP")), jobLog)
+			groups := *c.Generic("group").(*words)
+			if group := strings.TrimSpace(os.Getenv("PTB_GROUP")); len(groups) == 0 && group != "" {
+				groups = words{group}
+			}
+			return worker.Verify(c.Context, coordinator, groups, jobLog)
 		},
 	}
 }

@@ -53,7 +53,7 @@ func readRuns(c *cli.Context, store *balance.Store) ([]balance.RunRecord, error)
 
 // readReport asks the job's coordinator about the job's own pipeline, unless the job has database settings and names the pipeline.
 func readReport(c *cli.Context) (r report.Report, err error) {
-	coordinator, connectErr := worker.Connect(variables(c))
+	coordinator, connectErr := worker.Connect(variables(c), notes)
 	inJob := !errors.Is(connectErr, worker.ErrNoCoordinator)
 	if c.IsSet("pipeline") {
 		opened := false

@@ -24,6 +24,7 @@ type Client struct {
 	peer     string        // names the other end in messages
 	retryFor time.Duration // how long a call is repeated while the other end is away
 	tryFor   time.Duration // how long one try may take, besides the time to send it; 0 for no limit
+	onDelay  func(error)
 }
 
 // Join implements Coordinator.
@@ -62,7 +63,8 @@ func call[Answer, Request any](ctx context.Context, c *Client, path string, requ
 	if err != nil {
 		return answer, err
 	}
-	giveUp := time.Now().Add(c.retryFor)
+	began, onDelay := time.Now(), c.onDelay
+	giveUp := began.Add(c.retryFor)
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 3*time.Second) {
 		text, err := c.post(ctx, path, body)
 		switch code := CodeOf(err); {
@@ -77,6 +79,9 @@ func call[Answer, Request any](ctx context.Context, c *Client, path string, requ
 			return answer, err
 		case time.Now().After(giveUp):
 			return answer, fmt.Errorf("%w (tried for %s)", err, c.retryFor)
+		case onDelay != nil && time.Since(began) > 3*time.Second:
+			onDelay(err)
+			onDelay = nil
 		}
 		select {
 		case <-ctx.Done():
@@ -144,7 +149,7 @@ func (c *Client) refusal(path string, response *http.Response, text []byte) erro
 	case status == http.StatusRequestEntityTooLarge:
 		return Errorf(TooLarge, "a proxy before %s refused a request as too large; raise its limit, such as nginx's client_max_body_size", c.peer)
 	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
-		return Errorf(Unavailable, "can't reach %s: the answer was status %d", c.peer, status)
+		return Errorf(Unavailable, "can't reach %s: the answer was status %d; check PTB_URL, and that the server runs", c.peer, status)
 	default:
 		return Errorf(NoRoute, "%s answered %s with status %d; check PTB_URL, and that the server's ptb is no older than this one", c.peer, path, status)
 	}

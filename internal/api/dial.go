@@ -49,6 +49,7 @@ type Remote struct {
 	IDToken, JobToken string   // the first wins
 	CAFiles           []string // to trust besides the system's
 	RetryFor          time.Duration
+	OnDelay           func(error) // hears, once, of a call that has failed for a few seconds
 }
 
 // Client doesn't connect. It sends the token only over HTTPS, or to this machine.
@@ -63,6 +64,7 @@ func (r Remote) Client() (*Client, error) {
 	}
 	base := strings.TrimRight(u.String(), "/")
 	c := newClient(base, "`ptb serve` at "+base, transport)
+	c.onDelay = r.OnDelay
 	c.retryFor, c.tryFor = r.RetryFor, min(max(r.RetryFor/3, 2*time.Second), 20*time.Second)
 	switch {
 	case r.IDToken != "":

@@ -42,7 +42,7 @@ func TestAJobProvesWhoItIs(t *testing.T) {
 	unlisted.ProjectPath = "other/shop"
 	s.red(s.run(unlisted), 1, "other/shop", "projects")
 	s.red(s.run(job.With("PTB_ID_TOKEN="+lab.IDToken(job.Running(), "https://vault.example.com"))), 1, "aud")
-	s.red(s.run(job.With("CI_JOB_TOKEN=wrong")), 1, "CI_JOB_TOKEN")
+	s.red(s.run(job.With("CI_JOB_TOKEN=wrong", "PTB_EXLUDE=x")), 1, "CI_JOB_TOKEN", "PTB_EXLUDE isn't a variable")
 	s.red(s.run(job.With("PTB_URL=http://ptb.invalid")), 1, "only over HTTPS")
 }
 

@@ -51,11 +51,13 @@ func TestFlagsSelectWhenTheCommandStarts(t *testing.T) {
 		}
 		s.eachFileOnce(s.green(s.plain(`ptb split --glob 't/**' -- ./record`).Parallel(6)...)...)
 		for script, words := range map[string]string{
-			"ptb queue --list - -- ./record </dev/null": "PTB_ALLOW_EMPTY",
-			"ptb queue --glob t/* -- ./record":          "put each pattern in quotes",
-			"ptb queue --node 1/2 -- ./record":          "needs --group",
-			"ptb queue --node 0/2 --group x -- true":    "counting from 1",
-			"ptb queue --glob a --list b -- ./record":   "both set",
+			"ptb queue --list - -- ./record </dev/null":     "PTB_ALLOW_EMPTY",
+			"ptb queue --glob t/* -- ./record":              "put each pattern in quotes",
+			"ptb queue --node 1/2 -- ./record":              "needs --group",
+			"ptb queue --node 0/2 --group x -- true":        "counting from 1",
+			"ptb split --list record --list record -- true": "only once",
+			"PTB_GLOB= PTB_GLOBS=x ptb queue -- true":       "both empty",
+			"ptb queue --glob a --list b -- ./record":       "both set",
 		} {
 			s.red(s.run(s.job(script)), 1, words)
 		}
@@ -125,7 +127,8 @@ func TestVerifyAndReportInALaterJob(t *testing.T) {
 		s.run(fault(jobs[0].Retry(), 0, "kill -9 $PPID"))
 		s.red(s.run(verify), 1, "has 3 files that it didn't finish")
 		s.green(named(s.later(jobs[0], "ptb queue --glob record -- true"), "other"))
-		s.green(s.later(jobs[0], "ptb verify --group other"))
+		s.says(s.green(s.later(jobs[0], "PTB_GROUP=other ptb verify"))[0].Log, `not checked, because of --group or PTB_GROUP: "test"`)
+		s.red(s.run(s.later(jobs[0], "ptb verify --group test --group other")), 1, "didn't finish")
 		s.red(s.run(s.later(jobs[0], "ptb verify --group Other")), 1, `no group "Other"`, `"other", "test"`)
 
 		r := s.green(s.later(jobs[0], "ptb report --job test", "ptb report --pipeline $CI_PIPELINE_ID --json >"+s.out+"/report"))[0]

@@ -77,10 +77,12 @@ func (c Checkout) List(ctx context.Context, s Selection) (Listing, error) {
 		return l.Listing, nil
 	case l.excludedFiles > 0:
 		return Listing{}, mistake("PTB_EXCLUDE %q leaves out all %d files in %s; narrow it", strings.Join(s.Exclude, " "), l.excludedFiles, c.folder())
+	case s.List == "-":
+		return Listing{}, mistake("the list on standard input is empty; set PTB_ALLOW_EMPTY if there may be nothing to run")
 	case s.List != "":
 		return Listing{}, mistake("PTB_LIST names %q, which is empty; put one item on each line, or set PTB_ALLOW_EMPTY if there may be nothing to run", s.List)
 	default:
-		return Listing{}, mistake("PTB_GLOB %q matches no file in %s; patterns are case-sensitive, and files that git ignores don't count. Try it with `ptb list`", strings.Join(s.Glob, " "), c.folder())
+		return Listing{}, mistake("PTB_GLOB %q matches no file in %s; patterns are case-sensitive, are separated by spaces, and start from the top of the repository or PTB_DIR, whatever the current folder. Files that git ignores don't count. Try it with `ptb list`", strings.Join(s.Glob, " "), c.folder())
 	}
 }
 

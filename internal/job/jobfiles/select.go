@@ -28,7 +28,7 @@ func NewSelection(glob, exclude, list string) (Selection, error) {
 	s.Exclude, excludeErr = patterns("PTB_EXCLUDE", exclude)
 	switch hasGlob := strings.TrimSpace(glob) != ""; {
 	case hasGlob && s.List != "":
-		choiceErr = mistake("PTB_GLOB and PTB_LIST are both set; keep one, or set the other to \"\"")
+		choiceErr = mistake("PTB_GLOB and PTB_LIST, or their flags, are both set; keep one, or set the other to \"\"")
 	case !hasGlob && s.List == "":
 		choiceErr = mistake("PTB_GLOB and PTB_LIST are both empty; set one, such as PTB_GLOB: spec/**/*_spec.rb")
 	}

@@ -44,7 +44,7 @@ func (c Command) Run(ctx context.Context) (int, error) {
 }
 
 func (c Command) run(ctx context.Context) (int, error) {
-	client, err := Connect(c.Variables)
+	client, err := Connect(c.Variables, c.Log)
 	if err != nil {
 		return 0, err
 	}
@@ -69,7 +69,8 @@ func (c Command) run(ctx context.Context) (int, error) {
 	tests, testsErr := newTestCommand(c.Args, c.Variables)
 	w.Settings, err = ReadSettings(c.Variables, w.Job)
 	if !underDriver(c.Variables) {
-		c.adviseOffTheDriver(w.Settings, err == nil)
+		c.warnOfUnknownVariables()
+		w.blindToArtifacts = true
 	}
 	if err = errors.Join(err, testsErr); err != nil {
 		return 0, err
@@ -82,8 +83,8 @@ func (c Command) run(ctx context.Context) (int, error) {
 	return code, err
 }
 
-// adviseOffTheDriver says what the driver would have said, or known.
-func (c Command) adviseOffTheDriver(s Settings, valid bool) {
+// warnOfUnknownVariables is for a job that has no driver to do so.
+func (c Command) warnOfUnknownVariables() {
 	var names []string
 	for _, variable := range os.Environ() {
 		name, _, _ := strings.Cut(variable, "=")
@@ -91,9 +92,6 @@ func (c Command) adviseOffTheDriver(s Settings, valid bool) {
 	}
 	for _, warning := range UnknownVariables(names) {
 		c.Log.Warn("%s", warning)
-	}
-	if valid && len(s.Reports) == 0 {
-		c.Log.Say("for exact timings, have the tests write a JUnit report, and name it in PTB_REPORTS; until then each batch's time is divided among its files")
 	}
 }
 

@@ -25,7 +25,7 @@ var ErrNoCoordinator = errors.New("this command works only in the script of a jo
 func underDriver(v Variables) bool { return v(api.SocketVariable) != "" }
 
 // Connect finds the job's coordinator: the driver if there is one, and otherwise `ptb serve`.
-func Connect(v Variables) (*api.Client, error) {
+func Connect(v Variables, log joblog.Log) (*api.Client, error) {
 	switch {
 	case underDriver(v):
 		return api.SocketClient(v(api.SocketVariable)), nil
@@ -35,6 +35,7 @@ func Connect(v Variables) (*api.Client, error) {
 	server := api.Remote{
 		URL: v.text("PTB_URL"), IDToken: v.text("PTB_ID_TOKEN"), JobToken: v.text("CI_JOB_TOKEN"), RetryFor: serverRetry,
 		CAFiles: []string{v("CI_SERVER_TLS_CA_FILE")}, // Go itself reads SSL_CERT_FILE
+		OnDelay: func(err error) { log.Say("%v; trying again", err) },
 	}
 	if given := v.text("PTB_SERVER_RETRY"); given != "" {
 		var err error

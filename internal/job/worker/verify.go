@@ -12,25 +12,32 @@ import (
 )
 
 // Verify fails unless the pipeline has a run, and in each run the nodes' latest
-// attempts have finished every file and passed. A group's name narrows it to that run.
-func Verify(ctx context.Context, coordinator api.Coordinator, group string, log joblog.Log) error {
+// attempts have finished every file and passed. Groups' names narrow it to those runs.
+func Verify(ctx context.Context, coordinator api.Coordinator, groups []string, log joblog.Log) error {
 	answer, err := coordinator.Verify(ctx, api.Empty{})
 	if err != nil {
 		return fmt.Errorf("reading this pipeline's runs: %w", err)
 	}
-	var names []string
+	var names, skipped []string
 	var failures []error
 	for _, run := range answer.Runs {
 		names = append(names, run.Group)
-		if group == "" || group == run.Group {
+		if len(groups) == 0 || slices.Contains(groups, run.Group) {
 			failures = append(failures, verifyRun(run, log))
+		} else {
+			skipped = append(skipped, run.Group)
 		}
 	}
-	switch {
-	case len(names) == 0:
+	if len(names) == 0 {
 		return errors.New("no job of this pipeline has called ptb, so no test is known to have run; put `ptb verify` in a later stage than the tests")
-	case group != "" && !slices.Contains(names, group):
-		return fmt.Errorf("this pipeline has no group %q, so none of its tests is known to have run; it has %s", group, human.Some(names))
+	}
+	for _, group := range groups {
+		if !slices.Contains(names, group) {
+			failures = append(failures, fmt.Errorf("this pipeline has no group %q, so none of its tests is known to have run; it has %s", group, human.Some(names)))
+		}
+	}
+	if len(skipped) > 0 {
+		log.Say("not checked, because of --group or PTB_GROUP: %s", human.Some(skipped))
 	}
 	return errors.Join(failures...)
 }
@@ -61,6 +68,6 @@ func verifyRun(run api.Standing, log joblog.Log) error {
 	if unclaimed > 0 {
 		findings = append(findings, fmt.Errorf("%s: no node took %s", run.Group, human.Count(unclaimed, "file")))
 	}
-	summary := fmt.Errorf("%s: only %d of %s passed; retry the jobs below, and then this one", run.Group, passed, human.Count(run.Files, "file"))
+	summary := fmt.Errorf("%s: only %d of %s passed; once the nodes below have passed, retry this job", run.Group, passed, human.Count(run.Files, "file"))
 	return errors.Join(summary, errors.Join(findings...))
 }

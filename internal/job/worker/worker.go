@@ -25,6 +25,8 @@ type Worker struct {
 	Disk        jobfiles.Disk
 	Log         joblog.Log
 	Version     string
+
+	blindToArtifacts bool // only the driver sees artifacts:reports:junit
 }
 
 // Checkout is where the worker's files are.
@@ -41,6 +43,9 @@ func (w Worker) Work(ctx context.Context, tests Tests) (code int, err error) {
 	feed, err := w.Join(ctx, listing)
 	if err != nil {
 		return 0, err
+	}
+	if w.blindToArtifacts && len(w.Reports) == 0 {
+		w.Log.Say("for exact timings, have the tests write a JUnit report, and name it in PTB_REPORTS; until then each batch's time is divided among its files")
 	}
 	reports := jobfiles.Reports{Checkout: w.Checkout(), Declared: w.Job.Reports, Chosen: w.Reports}
 	code, err = (&loop{source: feed, tests: tests, mode: w.Mode, reports: reports, log: w.Log}).drain(ctx)
