@@ -57,18 +57,27 @@ func keepFirstFile(args []string) ([]string, error) {
 	return args, nil
 }
 
-// checkNoAppend refuses a command with --no-append that shows no way of getting its files. The usual
-// cause is `-- cmd $PTB_FILES`, which the job's shell expands to nothing before ptb starts.
+// blind is true of a command that shows no way of getting its files: it has no arguments from ptb, or
+// is a shell's script that ignores them, and it names neither PTB_FILES nor PTB_FILES_PATH.
+func (c testCommand) blind() bool {
+	i := inlineScript(c.args)
+	ignoresArguments := c.noAppend || i >= 0 && !readsAll.MatchString(c.args[i])
+	return ignoresArguments && !slices.ContainsFunc(strings.Fields(strings.Join(c.args, " ")), mentionsFiles)
+}
+
+// checkNotBlind refuses such a command. The usual cause is `--no-append -- cmd $PTB_FILES`, which the job's shell expands to nothing before ptb starts.
 //
 // A report shows afterwards what ran, and the driver reads the script itself, so with either only an empty argument is refused.
-func (c testCommand) checkNoAppend(checkedOtherwise bool) error {
+func (c testCommand) checkNotBlind(checkedOtherwise bool) error {
 	switch {
-	case !c.noAppend || slices.ContainsFunc(c.args, mentionsFiles):
+	case !c.blind():
 		return nil
 	case c.args[len(c.args)-1] == "":
 		return errors.New("the command's last argument is empty; " + ExpandedTooEarly)
 	case checkedOtherwise:
 		return nil
+	case !c.noAppend:
+		return errors.New(`the shell's script ignores its arguments, which are the batch's files; pass them on with "$@". If the tests read PTB_FILES in their own code, set PTB_REPORTS, so that ptb can check what ran`)
 	}
 	return errors.New("with --no-append, nothing in the command names PTB_FILES or PTB_FILES_PATH; " + ExpandedTooEarly +
 		". If the tests read either in their own code, set PTB_REPORTS, so that ptb can check what ran")
@@ -94,6 +103,9 @@ func mentionsFiles(arg string) bool {
 func (c testCommand) Warning(checkout jobfiles.Checkout, d jobfiles.Delivery) string {
 	if c.noAppend && d.Warning() != "" && !slices.ContainsFunc(c.args, func(arg string) bool { return strings.Contains(arg, "PTB_FILES_PATH") }) {
 		return d.Warning()
+	}
+	if c.blind() && !c.hasReports {
+		return "nothing in the command takes the batch's files, so make sure that the tests read PTB_FILES or PTB_FILES_PATH themselves; with a report in PTB_REPORTS, ptb checks what ran"
 	}
 	exists := func(name string) bool { _, err := os.Lstat(name); return err == nil }
 	folder := path.Join(checkout.Root, checkout.Dir)

@@ -24,9 +24,9 @@ func TestAnInlineScriptGetsEveryFile(t *testing.T) {
 			t.Errorf("%q got %q, %v", args, out, err)
 		}
 	}
-	for _, args := range [][]string{{"sh", "-c", `cmd "$0"`}, {"sh", "-c", `cmd $1`}, {"sh", "-c", `cmd $1`, "sh"}} {
+	for _, args := range [][]string{{"sh", "-c", `cmd "$0"`}, {"sh", "-c", `cmd $1`}, {"sh", "-c", "cmd"}, {"sh", "-c", `cmd $1`, "sh"}} {
 		if _, err := newTestCommand(args, variablesOf()); err == nil {
-			t.Errorf("%q, which runs one file of each batch, is accepted", args)
+			t.Errorf("%q, which runs at most one file of each batch, is accepted", args)
 		}
 	}
 }

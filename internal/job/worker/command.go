@@ -65,7 +65,7 @@ func (c Command) run(ctx context.Context) (int, error) {
 		return 0, err
 	}
 
-	tests, testsErr := newTestCommand(c.Args, c.Variables)
+	tests, testsErr := newTestCommand(c.Args, c.Variables, w.Job.Reports...)
 	w.Settings, err = ReadSettings(c.Variables, w.Job)
 	if !underDriver(c.Variables) {
 		c.warnOfUnknownVariables()

@@ -19,19 +19,20 @@ import (
 
 // testCommand is the Tests of `ptb queue` and `ptb split`.
 type testCommand struct {
-	args     []string
-	accept   []int // exit codes that count as success
-	noAppend bool  // leave the files to PTB_FILES and PTB_FILES_PATH
+	args       []string
+	accept     []int // exit codes that count as success
+	noAppend   bool  // leave the files to PTB_FILES and PTB_FILES_PATH
+	hasReports bool
 }
 
-func newTestCommand(args []string, v Variables) (c testCommand, err error) {
-	c.args = args
+func newTestCommand(args []string, v Variables, declaredReports ...string) (c testCommand, err error) {
+	c.args, c.hasReports = args, v.text("PTB_REPORTS") != "" || len(declaredReports) > 0
 	c.noAppend, err = v.flag("PTB_NO_APPEND")
 	if err == nil && !c.noAppend {
 		c.args, err = keepFirstFile(args)
 	}
 	if err == nil {
-		err = c.checkNoAppend(underDriver(v) || v.text("PTB_REPORTS") != "")
+		err = c.checkNotBlind(underDriver(v) || c.hasReports)
 	}
 	for word := range strings.FieldsSeq(strings.ReplaceAll(v("PTB_ACCEPT_EXIT_CODE"), ",", " ")) {
 		code, notNumber := strconv.Atoi(word)
