@@ -111,7 +111,6 @@ const thisRun = "pipeline_id = $2 AND job_group_id = (SELECT id FROM test_balanc
 // read reads the run, and checks that it still has this attempt and all that it claimed.
 func (c *call) read(ctx context.Context, conn *pgx.Conn) error {
 	var statements pgx.Batch
-	statements.Queue("SELECT " + useIndexes)
 	statements.Queue(`
 		SELECT `+runColumns+`, coalesce(n.timings_id, 0), b.work IS NOT NULL, b.took IS NOT NULL, coalesce(b.work, 0)
 		FROM test_balancing_runs r

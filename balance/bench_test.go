@@ -28,9 +28,9 @@ func (g *group) connect() *pgx.Conn {
 	return ts.Must(pgx.ConnectConfig(g.Context(), g.store.config))(g)
 }
 
-func percentile(times []time.Duration, p int) float64 {
+func medianMs(times []time.Duration) float64 {
 	slices.Sort(times)
-	return times[len(times)*p/100].Seconds() * 1000
+	return times[len(times)/2].Seconds() * 1000
 }
 
 func timed(do func()) time.Duration {
@@ -65,11 +65,11 @@ func BenchmarkSeed(b *testing.B) {
 				lastID.Add(1), created, ids, seconds))(b)
 		}))
 	}
-	b.ReportMetric(percentile(seeds, 50), "seed-ms")
-	b.ReportMetric(percentile(inserts, 50), "insert-ms")
-	b.ReportMetric(percentile(copies, 50), "copy-ms")
-	b.ReportMetric(percentile(seeds, 50)/percentile(inserts, 50), "x-insert")
-	b.ReportMetric(percentile(seeds, 50)/percentile(copies, 50), "x-copy")
+	b.ReportMetric(medianMs(seeds), "seed-ms")
+	b.ReportMetric(medianMs(inserts), "insert-ms")
+	b.ReportMetric(medianMs(copies), "copy-ms")
+	b.ReportMetric(medianMs(seeds)/medianMs(inserts), "x-insert")
+	b.ReportMetric(medianMs(seeds)/medianMs(copies), "x-copy")
 }
 
 // claimTimes drains a fresh run with one node of many, over a pool, and times each claim.
@@ -104,9 +104,9 @@ func BenchmarkClaimWithHistory(b *testing.B) {
 		}
 		empty.db.Exec(b, "TRUNCATE test_balancing_assignments")
 	}
-	b.ReportMetric(percentile(times[empty], 50), "empty-ms")
-	b.ReportMetric(percentile(times[full], 50), "history-ms")
-	b.ReportMetric(percentile(times[full], 50)/percentile(times[empty], 50), "x-empty")
+	b.ReportMetric(medianMs(times[empty]), "empty-ms")
+	b.ReportMetric(medianMs(times[full]), "history-ms")
+	b.ReportMetric(medianMs(times[full])/medianMs(times[empty]), "x-empty")
 }
 
 // Five runs go by between vacuums, as when autovacuum comes once a minute and a day has 7,000 pipelines.
@@ -145,8 +145,8 @@ func BenchmarkWholeRun(b *testing.B) {
 			times = append(times, timed(func() { batches = g.drainAll() }))
 			g.expectEachFileOnce(batches...)
 		}
-		fmt.Printf("%d files on %d nodes: %.1f s, %d batches, %d MB of WAL\n", files, nodes, percentile(times, 50)/1000, len(batches), (walBytes()-before)/len(times)/1e6)
-		return percentile(times, 50)
+		fmt.Printf("%d files on %d nodes: %.1f s, %d batches, %d MB of WAL\n", files, nodes, medianMs(times)/1000, len(batches), (walBytes()-before)/len(times)/1e6)
+		return medianMs(times)
 	}
 	usual := measure(usualFiles, usualNodes)
 	b.ReportMetric(measure(10*usualFiles, 200)/usual, "x-time")

@@ -82,9 +82,7 @@ const recordBatchSQL = `, total AS (
 	SELECT (SELECT path FROM test_balancing_files WHERE id = file_id) AS path, duration FROM taken ORDER BY path`
 
 // useIndexes keeps the planner from scanning and sorting a run for each file, as it would because a run is younger than the table's statistics.
-// The plan is then the same for all runs, so a prepared statement keeps it.
-const useIndexes = `set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true),
-	set_config('plan_cache_mode', 'force_generic_plan', true)`
+const useIndexes = "set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true)"
 
 // take claims the node's next batch, or reads it back if it is on record. It returns nil if nothing came.
 func (c *call) take(ctx context.Context, conn *pgx.Conn, claim policy.Claim, onRecord bool) (*Batch, error) {

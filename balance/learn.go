@@ -54,7 +54,7 @@ func learnQuickly(ctx context.Context, conn *pgx.Conn, timings int64, samples []
 		return nil
 	}
 	var statements pgx.Batch
-	statements.Queue("SELECT " + asyncCommit + ", " + useIndexes + ", set_config('lock_timeout', '1s', true)")
+	statements.Queue("SELECT " + asyncCommit + ", set_config('lock_timeout', '1s', true)")
 	learn(&statements, timings, samples)
 	return send(ctx, conn, &statements)
 }
