@@ -127,7 +127,7 @@ func (c *call) read(ctx context.Context, conn *pgx.Conn) error {
 		c.state, err = c.run.scanState(rows)
 		return err
 	})
-	switch err := conn.SendBatch(ctx, &statements).Close(); {
+	switch err := send(ctx, conn, &statements); {
 	case errors.Is(err, pgx.ErrNoRows):
 		return ErrLostClaims
 	case err != nil:

@@ -107,7 +107,7 @@ func (c *call) take(ctx context.Context, conn *pgx.Conn, claim policy.Claim, onR
 		})
 		return err
 	})
-	switch err := conn.SendBatch(ctx, &statements).Close(); {
+	switch err := send(ctx, conn, &statements); {
 	case err != nil:
 		c.skipsTurn = true
 		return nil, err
