@@ -30,10 +30,12 @@ func markIfDirect(ctx context.Context, conn *pgx.Conn) error {
 // keepPlansSQL has one plan serve all runs. That plan must use indexes, since it may have been made while the tables were small.
 const keepPlansSQL = "SELECT set_config('plan_cache_mode', 'force_generic_plan', true), " + useIndexes
 
+func isDirect(conn *pgx.Conn) bool { return conn.PgConn().CustomData()[keepsStatements] != nil }
+
 // send runs statements as one transaction, in one round trip. On a marked
 // connection Postgres parses and plans each of them only the first time.
 func send(ctx context.Context, conn *pgx.Conn, statements *pgx.Batch) error {
-	if conn.PgConn().CustomData()[keepsStatements] != nil {
+	if isDirect(conn) {
 		statements.QueuedQueries = slices.Insert(statements.QueuedQueries, 0, &pgx.QueuedQuery{SQL: keepPlansSQL})
 		for _, statement := range statements.QueuedQueries {
 			// pgx remembers a statement whose name is its text, and then uses it in place of that text.

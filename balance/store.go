@@ -23,10 +23,11 @@ var errDisconnected = errors.New("the connection was lost")
 
 // Store is ptb's database. No call depends on what an earlier one left in memory.
 type Store struct {
-	config   *pgx.ConnConfig
-	retryFor time.Duration
-	pool     *pgxpool.Pool // nil if each call makes a connection of its own
-	seeders  seeders
+	config    *pgx.ConnConfig
+	retryFor  time.Duration
+	pool      *pgxpool.Pool // nil if each call makes a connection of its own
+	lingering lingering     // without a pool
+	seeders   seeders
 }
 
 // poolSize is enough to keep a server of several cores busy. The URL's pool_max_conns changes it.
@@ -57,7 +58,7 @@ func CheckURL(url string) error {
 }
 
 // Open prepares a store whose calls retry transient failures for the given time.
-// It holds a connection only during a call, since a host may have hundreds of jobs whose tests are running.
+// It holds a connection only during a call, or for a moment between close ones, since a host may have hundreds of jobs whose tests are running.
 func Open(url string, retryFor time.Duration) (*Store, error) {
 	config, err := parseURL(url)
 	if err != nil {
@@ -81,6 +82,9 @@ func OpenPool(url string, retryFor time.Duration) (*Store, error) {
 func (s *Store) Close() {
 	if s.pool != nil {
 		s.pool.Close()
+	}
+	if conn, _ := s.lingering.take(); conn != nil {
+		hangUp(conn)
 	}
 }
 
@@ -108,8 +112,17 @@ func (s *Store) once(ctx context.Context, do operation) error {
 
 func (s *Store) connect(ctx context.Context) (conn *pgx.Conn, release func(), err error) {
 	if s.pool == nil {
-		conn, err = pgx.ConnectConfig(ctx, s.config)
-		return conn, func() { _ = conn.Close(ctx) }, err
+		conn, keep := s.lingering.take()
+		if conn == nil {
+			if conn, err = pgx.ConnectConfig(ctx, s.config); err != nil {
+				return nil, nil, err
+			}
+			keep = keep && s.lingering.allowed(ctx, conn)
+			if conn.IsClosed() {
+				return nil, nil, errDisconnected
+			}
+		}
+		return conn, func() { s.lingering.release(conn, keep) }, nil
 	}
 	pooled, err := s.pool.Acquire(ctx)
 	if err != nil {

@@ -51,6 +51,9 @@ func (c *coordinator) close() {
 	defer c.stopUpkeep()
 	defer time.AfterFunc(300*time.Millisecond, c.stopUpkeep).Stop()
 	c.upkeep.Wait()
+	if c.service.Store != nil {
+		c.service.Store.Close()
+	}
 }
 
 func (c *coordinator) hadOutage() bool { return c.outage.Load() }

@@ -36,6 +36,7 @@ func withStore(do func(*cli.Context, *balance.Store) error) cli.ActionFunc {
 		if err != nil {
 			return err
 		}
+		defer store.Close()
 		return do(c, store)
 	})
 }

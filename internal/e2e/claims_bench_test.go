@@ -206,11 +206,18 @@ func BenchmarkClaims(b *testing.B) {
 	pooledDB := db
 	db.URL, pooledDB.URL = db.Direct, postgres.Via(db.Direct, pooler.Address)
 	s, pooled := newSiteOn(b, db), newSiteOn(b, pooledDB)
+	// A driver keeps no connection for a user who is near its limit, and so connects for each call, as it does after a long batch.
+	// Postgres doesn't hold a superuser to the limit.
+	coldDB := db
+	db.Exec(b, "CREATE ROLE cold SUPERUSER LOGIN CONNECTION LIMIT 1")
+	coldDB.URL = strings.Replace(db.URL, "//ptb:", "//cold:", 1)
+	cold := newSiteOn(b, coldDB)
 	suite, fixed := s.teachLargeSuite(), api.Policy(ts.Must(policy.Parse("fixed"))(b))
 	pooled.teach(suite.seconds)
+	cold.teach(suite.seconds)
 
 	_, url, lab := s.startJobServer()
-	drivers, pooledDrivers := s.startDrivers(nodes), pooled.startDrivers(nodes)
+	drivers, coldDrivers, pooledDrivers := s.startDrivers(nodes), cold.startDrivers(nodes), pooled.startDrivers(nodes)
 	var servers []dialer
 	var conns []*pgx.Conn
 	for _, job := range s.plain("true").Parallel(nodes) {
@@ -239,6 +246,7 @@ func BenchmarkClaims(b *testing.B) {
 		{name: "proposal", start: func() []claimer { newRun(servers[:1]); return literalClaimers(b, conns) }},
 		{name: "serve", start: func() []claimer { return newRun(servers) }},
 		{name: "driver", start: func() []claimer { return newRun(drivers) }},
+		{name: "cold", start: func() []claimer { return newRun(coldDrivers) }},
 		{name: "pgbouncer", start: func() []claimer { return newRun(pooledDrivers) }},
 	}
 	// A first run gives the planner statistics, as a database that is in use has.
@@ -260,6 +268,7 @@ func BenchmarkClaims(b *testing.B) {
 	}
 	b.ReportMetric(rates["serve"]/rates["proposal"], "x-proposal-serve")
 	b.ReportMetric(rates["driver"]/rates["proposal"], "x-proposal-driver")
+	b.ReportMetric(rates["cold"]/rates["proposal"], "x-proposal-cold")
 	b.ReportMetric(rates["pgbouncer"]/rates["proposal"], "x-proposal-pgbouncer")
 }
 
