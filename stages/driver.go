@@ -143,6 +143,9 @@ func (d *Driver) Run(ctx context.Context, scriptPath, stage string) error {
 	if stopped, ok := errors.AsType[*executor.JobFailure](context.Cause(ctx)); ok && err != nil {
 		return stopped
 	}
+	if ctx.Err() != nil && err != nil {
+		return errors.New("the runner has stopped this job, because it was cancelled or ran out of time")
+	}
 	return err
 }
 

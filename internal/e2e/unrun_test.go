@@ -5,10 +5,10 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
+	"gitlab.com/ptb-ci/ptb/stages"
 )
 
 // everyMode has a job for each way in which this site can run the recorder.
@@ -83,12 +83,39 @@ func TestAnAllowedExitCodeHidesNothing(t *testing.T) {
 	})
 }
 
+func (s *site) oneReason(r tr.Result) {
+	s.Helper()
+	if reasons := regexp.MustCompile(`ptb: .*(signal|cancel|replaced|timeout, and|hasn't finished)`).FindAllString(r.Log, -1); len(reasons) != 1 {
+		s.Errorf("the reasons are %q in %s", reasons, r)
+	}
+}
+
+func TestAStopGivesOneReason(t *testing.T) {
+	s := newSite(t, cancelling(ts.NewRedis(t).URL())).suite(3)
+	for _, mode := range modes {
+		running := s.start(fault(reporting(s.jobIn(mode)), 1, gate(mode)))
+		s.awaitGate(mode)
+		s.green(s.plain("true"))
+		r := <-running
+		s.red(r, stages.StoppedExitCode, "has replaced")
+		s.oneReason(r)
+	}
+}
+
+func TestRunningOutOfTimeGivesOneReason(t *testing.T) {
+	onEveryRunner(t, func(_ *testing.T, s *site) {
+		r := s.run(fault(s.suite(3).job(queueScript), 1, "exit 42").With("RUNNER_SCRIPT_TIMEOUT=1ms"))
+		s.red(r, 1, "raise parallel: or the timeout")
+		s.oneReason(r)
+	})
+}
+
 func TestAnInterruptedBatchShowsItsOutputAndOneReason(t *testing.T) {
 	onEveryRunner(t, func(t *testing.T, s *site) {
 		s.suite(3)
 		shown := func(r tr.Result, section string) {
 			t.Helper()
-			if !regexp.MustCompile(`section_start:\d+:ptb_batch_1_` + section + `\r.*\nwaiting for a lock\n`).MatchString(r.Log) {
+			if !regexp.MustCompile(`section_start:\d+:ptb_batch_1_` + section + `\r.*\n(.*record.*\n)?waiting for a lock\n`).MatchString(r.Log) {
 				t.Errorf("the output isn't shown in %s", r)
 			}
 		}
@@ -101,12 +128,9 @@ func TestAnInterruptedBatchShowsItsOutputAndOneReason(t *testing.T) {
 			go func() { s.awaitGate(name); cancel() }()
 			r := s.Run(ctx, fault(job, 1, "echo waiting for a lock; "+gate(name)))
 			shown(r, "interrupted")
-			if reasons := regexp.MustCompile(`ptb: .*(signal|cancel|unfinished|hasn't finished)`).FindAllString(r.Log, -1); len(reasons) != 1 {
-				t.Errorf("the reasons are %q in %s", reasons, r)
-			}
+			s.oneReason(r)
 		}
-		job := fault(s.job(queueScript), 1, "echo waiting for a lock; sleep 600")
-		job.Timeout = 25 * time.Second
-		shown(s.run(job), "late")
+		// This runner doesn't enforce the script's timeout, so the batch outlives it.
+		shown(s.run(fault(s.job(queueScript), 1, "echo waiting for a lock; sleep 9").With("PTB_GLOB=t/00000.test", "RUNNER_SCRIPT_TIMEOUT=8s")), "late")
 	})
 }

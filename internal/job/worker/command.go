@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/api"
@@ -30,16 +31,31 @@ func (c Command) Run(ctx context.Context) (int, error) {
 	ctx, stop := untilSignal(ctx)
 	defer stop()
 	code, err := c.run(ctx)
-	if s, ok := errors.AsType[stopped](err); ok {
-		return worse(code, s.code), err
-	}
-	if s, ok := errors.AsType[signalled](context.Cause(ctx)); ok {
+	s, wasSignalled := errors.AsType[signalled](context.Cause(ctx))
+	own, hasOwnCode := errors.AsType[stopped](err)
+	switch {
+	case wasSignalled && c.driverIsStopping(ctx):
+		return 128 + int(s.Signal), nil
+	case hasOwnCode:
+		return worse(code, own.code), err
+	case wasSignalled:
 		return 128 + int(s.Signal), s
 	}
 	if err != nil {
 		return 1, err // never a batch's code, which allow_failure:exit_codes might allow
 	}
 	return code, nil
+}
+
+// driverIsStopping tells whether the whole job is being stopped. The driver then knows why, and says so.
+func (c Command) driverIsStopping(ctx context.Context) bool {
+	if !underDriver(c.Variables) {
+		return false
+	}
+	time.Sleep(signalLag)
+	// A driver that is stopping drops every call. Any other refuses this one, which names no worker.
+	_, err := api.SocketClient(c.Variables(api.SocketVariable)).End(context.WithoutCancel(ctx), api.EndRequest{})
+	return api.CodeOf(err) == api.Unavailable
 }
 
 func (c Command) run(ctx context.Context) (int, error) {

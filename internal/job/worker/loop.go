@@ -91,7 +91,7 @@ func (l *loop) runBatch(ctx context.Context, batch *Batch) (*api.Result, error) 
 		}
 		began := time.Now()
 		code, err := l.runInSection(ctx, part, title)
-		if err != nil {
+		if err = cmp.Or(err, context.Cause(ctx)); err != nil {
 			return nil, err
 		}
 		result.ExitCode = worse(result.ExitCode, code)

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
 )
@@ -57,11 +58,23 @@ type signalled struct{ syscall.Signal }
 
 func (s signalled) Error() string { return "stopped by a signal: " + s.String() }
 
+var endingSignals = []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT}
+
+// signalLag is how much later than another process one may hear of a signal that the runner sends to both.
+const signalLag = 200 * time.Millisecond
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
 // untilSignal is a context that ends with the first signal that would end this process.
 func untilSignal(ctx context.Context) (context.Context, func()) {
 	ctx, stop := context.WithCancelCause(ctx)
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
+	signal.Notify(signals, endingSignals...)
 	go func() {
 		select {
 		case s := <-signals:
@@ -94,6 +107,9 @@ func (c testCommand) Run(ctx context.Context, checkout jobfiles.Checkout, d jobf
 	err, code := cmd.Run(), 0
 	if cmd.ProcessState != nil {
 		code = exitCode(cmd.ProcessState)
+	}
+	if slices.Contains(endingSignals, os.Signal(syscall.Signal(code-128))) {
+		pause(ctx, signalLag)
 	}
 	switch s, wasSignalled := errors.AsType[signalled](context.Cause(ctx)); {
 	case wasSignalled:
