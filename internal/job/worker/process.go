@@ -35,14 +35,20 @@ func newTestCommand(args []string, v Variables, declaredReports ...string) (c te
 	if err == nil {
 		err = c.checkNotBlind(underDriver(v) || c.hasReports)
 	}
+	accept, acceptErr := acceptedCodes(v)
+	c.accept = accept
+	return c, errors.Join(err, acceptErr)
+}
+
+func acceptedCodes(v Variables) (codes []int, err error) {
 	for word := range strings.FieldsSeq(strings.ReplaceAll(v("PTB_ACCEPT_EXIT_CODE"), ",", " ")) {
 		code, notNumber := strconv.Atoi(word)
 		if notNumber != nil {
 			err = errors.Join(err, fmt.Errorf("PTB_ACCEPT_EXIT_CODE has %q; give exit codes, such as 5", word))
 		}
-		c.accept = append(c.accept, code)
+		codes = append(codes, code)
 	}
-	return c, err
+	return codes, err
 }
 
 // stopped ends the loop with an exit code of its own.
@@ -90,20 +96,34 @@ func (testCommand) Parts(d jobfiles.Delivery) []jobfiles.Delivery { return d.Par
 
 // Run implements Tests.
 func (c testCommand) Run(ctx context.Context, checkout jobfiles.Checkout, d jobfiles.Delivery, stdout, stderr *os.File) (int, error) {
-	cmd := exec.CommandContext(ctx, c.args[0], c.args[1:]...)
+	args := c.args
+	if !c.noAppend {
+		args = slices.Concat(args, d.Arguments())
+	}
+	env := []string{"PTB_FILES=" + d.Words(), "PTB_FILES_PATH=" + checkout.FilesPath(), "PTB_BATCH=" + strconv.Itoa(d.Batch)}
+	code, err := runProcess(ctx, newProcess(ctx, args, env, stdout, stderr))
+	if slices.Contains(c.accept, code) {
+		code = 0
+	}
+	return code, err
+}
+
+// newProcess prepares a command that gets the signal which ends the context.
+func newProcess(ctx context.Context, args, env []string, stdout, stderr *os.File) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	if errors.Is(cmd.Err, exec.ErrDot) {
 		cmd.Err = nil // the job may have "." on its PATH
 	}
-	if !c.noAppend {
-		cmd.Args = append(cmd.Args, d.Arguments()...)
-	}
-	cmd.Env = append(os.Environ(), "PTB_FILES="+d.Words(), "PTB_FILES_PATH="+checkout.FilesPath(), "PTB_BATCH="+strconv.Itoa(d.Batch))
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, stdout, stderr
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), os.Stdin, stdout, stderr
 	cmd.Cancel = func() error {
 		s, _ := errors.AsType[signalled](context.Cause(ctx))
 		return cmd.Process.Signal(cmp.Or(s.Signal, syscall.SIGTERM))
 	}
+	return cmd
+}
 
+// runProcess returns the exit code. An error means that the process didn't start, or that a signal has stopped ptb.
+func runProcess(ctx context.Context, cmd *exec.Cmd) (int, error) {
 	err, code := cmd.Run(), 0
 	if cmd.ProcessState != nil {
 		code = exitCode(cmd.ProcessState)
@@ -118,8 +138,6 @@ func (c testCommand) Run(ctx context.Context, checkout jobfiles.Checkout, d jobf
 		return 0, stopped{127, err}
 	case cmd.ProcessState == nil:
 		return 0, stopped{126, err}
-	case slices.Contains(c.accept, code):
-		return 0, nil
 	}
 	return code, nil
 }

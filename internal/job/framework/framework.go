@@ -1,0 +1,80 @@
+// Package framework says what ptb needs from a test framework. Each framework has a folder
+// here, with its adapter if it needs one. docs/adapters.md describes how to add another.
+package framework
+
+import (
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Framework starts one test framework in such a way that it runs the files it is given, and accounts for each.
+type Framework interface {
+	// Describe is the same for every job.
+	Describe() Description
+	// Prepare turns the job's command into that of one process.
+	Prepare(Setup) (Launch, error)
+}
+
+// Lister is a framework that finds its own items, in place of a usual glob.
+type Lister interface {
+	List(ctx context.Context, args []string, folder string) ([]string, error)
+}
+
+// Description is what ptb knows of a framework before it starts.
+type Description struct {
+	Name string // as --framework takes it
+	Glob string // the usual patterns, for a job that gives none
+	Warm bool   // its adapter asks for more files, so that one process serves a node
+}
+
+// Setup is what one process is to do. The process starts in the current folder.
+type Setup struct {
+	Args  []string // the job's command
+	Files []File   // the batch; a warm process asks for later ones
+	All   []File   // of the whole run
+	// UsualGlob says that the job named no files. It then expects all that a plain run would have,
+	// so a file that the framework's configuration selects, and that isn't in All, is a Failure.
+	UsualGlob bool
+	Process   int    // counts this node's processes, from 1
+	Label     string // differs for each process of the pipeline, and is safe in a file's name
+	Scratch   string // an empty folder for this process, outside the checkout
+}
+
+// File is a test file, or another item such as a Go package.
+type File struct {
+	Name string // as the run knows it
+	Path string // absolute; for an item that isn't on the disk, its name
+}
+
+// Write puts an adapter, or any other file, in the scratch folder, and returns its path.
+func (s Setup) Write(name, content string) (string, error) {
+	path := filepath.Join(s.Scratch, name)
+	return path, os.WriteFile(path, []byte(content), 0o644)
+}
+
+// Option finds the last value of any of the named options, written as "--name value" or "--name=value".
+func (s Setup) Option(names ...string) (value string, found bool) {
+	for i, arg := range s.Args {
+		for _, name := range names {
+			if rest, joined := strings.CutPrefix(arg, name+"="); joined {
+				value, found = rest, true
+			} else if arg == name && i+1 < len(s.Args) {
+				value, found = s.Args[i+1], true
+			}
+		}
+	}
+	return value, found
+}
+
+// Launch is a process that is ready to start.
+type Launch struct {
+	Args []string
+	Env  []string // NAME=value, besides the job's own
+	// Output, if set, gets the process's standard output. It passes on what is for the log, and is closed at the process's end.
+	Output func(log io.Writer, emit func(Event)) io.WriteCloser
+	// After, if set, runs once the process has ended. It may read the framework's own report, or move files that the next process would overwrite.
+	After func(emit func(Event)) error
+}
