@@ -6,13 +6,11 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -21,6 +19,8 @@ import (
 	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/job/junit"
 )
+
+const maxBytes = 1 << 30
 
 // Reader says how a report's names become paths.
 type Reader struct {
@@ -60,59 +60,40 @@ func (r Reader) readFile(path string) (report junit.Report, err error) {
 		return report, errors.Unwrap(err)
 	}
 	defer func() { _ = file.Close() }()
-	if info, err := file.Stat(); err == nil && info.Size() > junit.MaxBytes {
+	if info, err := file.Stat(); err == nil && info.Size() > maxBytes {
 		return report, errors.New("it is over the limit of 1 GB")
 	}
 	text := bufio.NewReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
 	head, err := text.Peek(1024)
 	switch head = bytes.TrimSpace(head); {
 	case bytes.HasPrefix(head, []byte("{")):
-		report.Files, err = readJSON(text)
+		report, err = readJSON(text, readObject)
+	case bytes.HasPrefix(head, []byte("[")):
+		report, err = readJSON(text, readPairs)
 	case bytes.HasPrefix(head, []byte("<")):
 		report, err = junit.Read(text, r)
 	case len(head) == 0 && errors.Is(err, io.EOF):
 		err = errors.New("it is empty")
 	case err == nil || errors.Is(err, io.EOF):
-		err = errors.New("it is neither a JUnit report nor a JSON object of seconds by path, as Knapsack and pytest-split write")
+		err = errors.New("it is neither a JUnit report nor JSON with seconds by path, as Knapsack and pytest-split write")
 	}
 	switch {
-	case err != nil || len(report.Files) > 0:
+	case err != nil:
 		return report, err
 	case report.Cases == 0:
 		return report, errors.New("it has no timings")
+	case len(report.Files) > 0:
+		return report, nil
 	}
 	return report, errors.New("it names no test files; give --checkout if it has class names, or turn on the reporter's file attribute (jest-junit: addFileAttribute)")
 }
 
-// readJSON takes seconds by path, or by path::test.
-func readJSON(r io.Reader) (map[string]junit.Timing, error) {
-	var values map[string]json.RawMessage
-	decoder := json.NewDecoder(r)
-	if err := decoder.Decode(&values); err != nil {
-		return nil, fmt.Errorf(`it should be JSON like {"spec/a_spec.rb": 1.5}: %w`, err)
-	}
-	if decoder.More() {
-		return nil, errors.New("more follows its JSON object; give each object as a file of its own")
-	}
-	files := map[string]junit.Timing{}
-	for key, value := range values {
-		seconds, err := strconv.ParseFloat(string(value), 64)
-		if err != nil || seconds < 0 || seconds > junit.MaxSeconds {
-			return nil, fmt.Errorf("%.200q has %.40s; give a number of seconds, without quotes, from 0 to a week's", key, value)
-		}
-		name, _, _ := strings.Cut(key, "::")
-		name = junit.Clean(strings.TrimSpace(name))
-		files[name] = junit.Timing{Seconds: files[name].Seconds + seconds}
-	}
-	return files, nil
-}
-
 // Path implements junit.Namer.
-func (r Reader) Path(name string) string {
+func (r Reader) Path(name string) junit.Match {
 	if r.Checkout != nil {
 		return r.Checkout.Path(name)
 	}
-	return junit.Clean(name)
+	return junit.Match{File: junit.Clean(name)}
 }
 
 var (
@@ -122,17 +103,17 @@ var (
 
 // Class implements junit.Namer. Without a checkout, a dot in a folder's name is
 // misread; the first run then takes the file for moved, and keeps its history.
-func (r Reader) Class(name string) string {
+func (r Reader) Class(name string) junit.Match {
 	module := pytestModule.FindStringSubmatch(name)
 	switch {
 	case r.Checkout != nil:
 		return r.Checkout.Class(name)
 	case pathLike.MatchString(name):
-		return junit.Clean(name)
+		return junit.Match{File: junit.Clean(name)}
 	case module != nil:
-		return strings.ReplaceAll(module[1], ".", "/") + ".py"
+		return junit.Match{File: strings.ReplaceAll(module[1], ".", "/") + ".py"}
 	case r.AnyName && !strings.Contains(name, " "):
-		return name
+		return junit.Match{File: name}
 	}
-	return ""
+	return junit.Match{}
 }

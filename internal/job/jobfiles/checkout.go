@@ -38,7 +38,8 @@ type Disk interface {
 	read(ctx context.Context, paths []string, each func(path string, content io.Reader) error) error
 	// write creates a file and its folder. The content has no NUL, and may come from read.
 	write(ctx context.Context, path string, content func(io.Writer) error) error
-	// move copies each file, creating its folder, and then removes the original.
+	// move renames each file, creating its folder. A link, or a file that can't be renamed, is copied
+	// and then removed. A file that can't be moved stays where it is, and doesn't stop the others.
 	move(ctx context.Context, moves []move) error
 	// remove deletes a folder and all in it.
 	remove(ctx context.Context, path string) error

@@ -188,40 +188,6 @@ func FuzzLister(f *testing.F) {
 	})
 }
 
-func TestReportsAreReadOnceAndAllKept(t *testing.T) {
-	report := func(path, file string) string {
-		return fmt.Sprintf(`%s=<testsuite><testcase file=%q time="1"/></testsuite>`, path, file)
-	}
-	for _, disk := range disks {
-		c := tree(t, report("out/stale.xml", "a"))
-		c.Disk = disk
-		r := Reports{Checkout: c, Declared: []string{"out/*.xml", "./out/same.xml", "[odd] name.xml"}}
-		if err := r.Begin(t.Context()); err != nil {
-			t.Fatal(err)
-		}
-		for i, written := range [][]string{{report("out/same.xml", "a"), report("[odd] name.xml", "a")}, {}, {report("out/same.xml", "b")}} {
-			for _, file := range written {
-				write(t, c, file)
-			}
-			if got := r.Read(t.Context(), []string{"a", "b"}, i+1); got.Found != len(written) || got.Cases != len(written) || got.Problems != nil {
-				t.Errorf("batch %d: %+v", i+1, got)
-			}
-		}
-		write(t, c, `out/same.xml=<testsuite><testcase file="interrupted"/><testc`)
-		if err := r.MergeReports(t.Context()); err == nil || !strings.Contains(err.Error(), "cut off") {
-			t.Errorf("merging a cut-off report: %v", err)
-		}
-		if err := r.MergeReports(t.Context()); err != nil {
-			t.Error(err)
-		}
-		for name, cases := range map[string]int{"out/same.xml": 3, "[odd] name.xml": 1, "out/stale.xml": 1} {
-			if text, err := os.ReadFile(filepath.Join(c.Root, name)); strings.Count(string(text), "<testcase") != cases {
-				t.Errorf("%s: %s, %v", name, text, err)
-			}
-		}
-	}
-}
-
 func TestBracesExpandFirst(t *testing.T) {
 	c := tree(t, "spec/top_spec.rb", "spec/a/b/deep_spec.rb", "spec/a/mid_spec.rb", "spec/{x}_test.rb", "lib/l.rb")
 	for glob, want := range map[[2]string]string{

@@ -1,6 +1,7 @@
 package jobfiles
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -130,19 +131,27 @@ func (Local) write(_ context.Context, name string, content func(io.Writer) error
 	return errors.Join(content(file), file.Close())
 }
 
-func (l Local) move(ctx context.Context, moves []move) error {
+func (l Local) move(ctx context.Context, moves []move) (first error) {
 	for _, m := range moves {
-		err := l.read(ctx, []string{m.from}, func(_ string, content io.Reader) error {
-			return l.write(ctx, m.to, func(w io.Writer) error { _, err := io.Copy(w, content); return err })
-		})
-		if err == nil {
-			err = os.Remove(m.from)
-		}
-		if err != nil {
-			return err
-		}
+		first = cmp.Or(first, l.moveOne(ctx, m))
 	}
-	return nil
+	return first
+}
+
+func (l Local) moveOne(ctx context.Context, m move) error {
+	if err := os.MkdirAll(path.Dir(m.to), fs.ModePerm); err != nil {
+		return err
+	}
+	if info, err := os.Lstat(m.from); err == nil && info.Mode().IsRegular() && os.Rename(m.from, m.to) == nil {
+		return nil
+	}
+	err := l.read(ctx, []string{m.from}, func(_ string, content io.Reader) error {
+		return l.write(ctx, m.to, func(w io.Writer) error { _, err := io.Copy(w, content); return err })
+	})
+	if err != nil {
+		return err
+	}
+	return os.Remove(m.from)
 }
 
 func (Local) remove(_ context.Context, name string) error { return os.RemoveAll(name) }

@@ -1,6 +1,8 @@
 package jobfiles
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -125,11 +127,32 @@ func (s Scripts) find(ctx context.Context, globs []glob, mark string) (found []s
 	return found, err
 }
 
+// read starts each file with an empty line, which shows whether a wrapped driver turns LF into CRLF.
 func (s Scripts) read(ctx context.Context, paths []string, each func(string, io.Reader) error) error {
 	return s.ask(ctx, `unread=; for file in `+shell.Join(paths)+`; do
-		if true <"$file"; then part "$file"; cat -- "$file"; else unread=1; fi
+		if true <"$file"; then part "$file"; echo; cat -- "$file"; else unread=1; fi
 	done
-	[[ ! $unread ]]`, each)
+	[[ ! $unread ]]`, func(name string, content io.Reader) error {
+		text := bufio.NewReader(content)
+		if empty, _ := text.ReadString('\n'); empty == "\r\n" {
+			return each(name, withoutAddedCR{text})
+		}
+		return each(name, text)
+	})
+}
+
+// withoutAddedCR drops the CR before each LF. Left in, it would garble UTF-16.
+type withoutAddedCR struct{ text *bufio.Reader }
+
+func (r withoutAddedCR) Read(p []byte) (int, error) {
+	n, err := r.text.Read(p)
+	n = copy(p, bytes.ReplaceAll(p[:n], []byte("\r\n"), []byte("\n")))
+	if n > 0 && p[n-1] == '\r' {
+		if next, _ := r.text.Peek(1); string(next) == "\n" {
+			p[n-1], err = r.text.ReadByte()
+		}
+	}
+	return n, err
 }
 
 // write gathers the content first, since the driver can run only one script at a time.
@@ -157,13 +180,22 @@ func (a appendCommands) Write(text []byte) (int, error) {
 	return len(text), err
 }
 
+// moveFunction also works in an environment without mv.
+const moveFunction = `unmoved=
+move() {
+  mkdir -p "${2%/*}" && {
+    [[ ! -L $1 && ! -d $2 ]] && mv -f -- "$1" "$2" 2>/dev/null || { cat -- "$1" >"$2" && rm -f -- "$1"; }
+  } || unmoved=1
+}
+`
+
 func (s Scripts) move(ctx context.Context, moves []move) error {
 	var script strings.Builder
-	script.WriteString(`move() { mkdir -p "${2%/*}"; cat -- "$1" >"$2"; rm -f -- "$1"; }` + "\n")
+	script.WriteString(moveFunction)
 	for _, m := range moves {
 		fmt.Fprintln(&script, "move", shell.Quote(m.from), shell.Quote(m.to))
 	}
-	return s.Do(ctx, script.String())
+	return s.Do(ctx, script.String()+"[[ ! $unmoved ]]")
 }
 
 func (s Scripts) remove(ctx context.Context, name string) error {

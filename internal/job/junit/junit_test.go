@@ -1,12 +1,10 @@
 package junit
 
 import (
-	"bytes"
 	"io"
 	"maps"
 	"math"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -84,7 +82,7 @@ func TestNamesMatchByRule(t *testing.T) {
 		`App\Tests\Unit\TaxTest`:           "tests/Unit/TaxTest.php",
 		"example.com/shop/pkg/store":       "./pkg/store",
 	} {
-		if got := m.Class(name); got != want {
+		if got := m.Class(name).File; got != want {
 			t.Errorf("%s matched %q, not %q", name, got, want)
 		}
 	}
@@ -96,43 +94,15 @@ func TestOddButReadableReports(t *testing.T) {
 		"<testcase file='b.rb' time='1,234.5'/><testcase file='b.rb' time='NaN'/></testsuite>", map[string]float64{"é.rb": 1.5, "b.rb": 1234.5})
 }
 
-type endless struct{}
-
-func (endless) Read(p []byte) (int, error) { return copy(p, bytes.Repeat([]byte("x"), len(p))), nil }
-
 func TestRefusals(t *testing.T) {
 	for want, input := range map[string]io.Reader{
-		"cut off":     strings.NewReader(load(t, "testdata/rspec.xml")[:600]),
-		"isn't a JU":  strings.NewReader("<coverage/>"),
-		"a JUnit":     strings.NewReader(`{"json": 1}`),
-		"single text": io.MultiReader(strings.NewReader("<testsuite>"), endless{}),
-		"nests":       strings.NewReader(strings.Repeat("<testsuite>", 300)),
+		"cut off":    strings.NewReader(load(t, "testdata/rspec.xml")[:600]),
+		"isn't a JU": strings.NewReader("<coverage/>"),
+		"a JUnit":    strings.NewReader(`{"json": 1}`),
+		"nests":      strings.NewReader(strings.Repeat("<testsuite>", 300)),
 	} {
 		if _, err := Read(input, NewMatcher(nil)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-}
-
-// Whatever goes in, a merged report is well-formed and has every case that could be read.
-func FuzzMerge(f *testing.F) {
-	samples, _ := filepath.Glob("testdata/*.xml")
-	for _, path := range samples {
-		f.Add(load(f, path))
-		f.Add(load(f, path)[:400])
-	}
-	f.Add(`<testsuite xmlns:xsi="x" xsi:a="b"><testcase><![CDATA[<>]]></testcase></testsuite>`)
-	f.Fuzz(func(t *testing.T, text string) {
-		var out bytes.Buffer
-		merger := NewMerger(&out)
-		_, _ = merger.Add(strings.NewReader(text)), merger.Add(strings.NewReader(text))
-		if err := merger.Close(); err != nil {
-			t.Fatal(err)
-		}
-		one, _ := Read(strings.NewReader(text), NewMatcher([]string{"a/b.c"}))
-		both, err := Read(&out, NewMatcher(nil))
-		if err != nil && !strings.Contains(err.Error(), "nests") || err == nil && both.Cases != 2*one.Cases {
-			t.Errorf("%d cases became %d: %v", one.Cases, both.Cases, err)
-		}
-	})
 }

@@ -2,60 +2,47 @@ package junit
 
 import (
 	"path"
+	"slices"
 	"strings"
+	"sync"
 )
+
+// Namer turns a report's names into files.
+type Namer interface {
+	// Path matches a name that is a path.
+	Path(name string) Match
+	// Class matches a class name: a path, or a dotted module followed by any nested classes.
+	Class(name string) Match
+}
+
+// Match is the file that a name means.
+type Match struct {
+	File string // empty if none or several fit
+
+	prefix  string // what the name has before the file's own path
+	outside bool   // the file is listed, but isn't in the batch
+	// If a list names parts of the file, these are the batch's and the whole list's.
+	items, listedItems items
+}
 
 // Matcher finds the file that a name in a report means. A name may be relative,
 // absolute, backslashed, dotted, or relative to another folder.
 type Matcher struct {
-	paths  index // by path
-	dotted index // by path without its extension, with dots for slashes, in lower case as PHP's namespaces need
+	items    map[string]items // by file, where a list names parts of it
+	absolute bool             // some of the files are listed by absolute paths
+	paths    func() index
+	dotted   func() index // by path without its extension, with dots for slashes, in lower case as PHP's namespaces need
 }
 
-// index maps whole keys, and their endings, to files. An empty value marks an ambiguous key.
-type index struct {
-	separator      string
-	whole, endings map[string]string
-}
-
-func newIndex(separator string) index {
-	return index{separator, map[string]string{}, map[string]string{}}
-}
-
-func (x index) add(key, file string) {
-	for to, more := x.whole, true; more; to = x.endings {
-		if other, taken := to[key]; taken && other != file {
-			to[key] = ""
-		} else {
-			to[key] = file
-		}
-		_, key, more = strings.Cut(key, x.separator)
+// NewMatcher matches against the given files, or other items such as Go packages and pytest's node ids.
+func NewMatcher(listed []string) *Matcher {
+	files, items := groupItems(listed)
+	return &Matcher{
+		items:    items,
+		absolute: slices.ContainsFunc(files, path.IsAbs),
+		paths:    sync.OnceValue(func() index { return newIndex('/', files, Clean) }),
+		dotted:   sync.OnceValue(func() index { return newIndex('.', files, module) }),
 	}
-}
-
-// find tries the name itself, then as the ending of a file, then its own endings as whole files.
-func (x index) find(name string) (file string, found bool) {
-	if file, found = x.whole[name]; found {
-		return file, true
-	}
-	if file, found = x.endings[name]; found {
-		return file, true
-	}
-	for more := true; more && !found; file, found = x.whole[name] {
-		_, name, more = strings.Cut(name, x.separator)
-	}
-	return file, found
-}
-
-// NewMatcher matches against the given files, or other items such as Go packages.
-func NewMatcher(files []string) *Matcher {
-	m := &Matcher{newIndex("/"), newIndex(".")}
-	for _, file := range files {
-		clean := Clean(file)
-		m.paths.add(clean, file)
-		m.dotted.add(dots(strings.TrimSuffix(clean, path.Ext(clean))), file)
-	}
-	return m
 }
 
 // Clean spells a path with forward slashes and no leading "./".
@@ -63,34 +50,67 @@ func Clean(name string) string { return path.Clean(strings.ReplaceAll(name, `\`,
 
 func dots(name string) string { return strings.ToLower(strings.ReplaceAll(name, "/", ".")) }
 
-func (m *Matcher) findPath(name string) (string, bool) {
-	for name = Clean(name); ; name = name[len("../"):] {
-		if file, found := m.paths.find(name); found || !strings.HasPrefix(name, "../") {
-			return file, found
-		}
+func module(file string) string {
+	file = Clean(file)
+	return dots(strings.TrimSuffix(file, path.Ext(file)))
+}
+
+// fit is a Match, and how good it is.
+type fit struct {
+	Match
+	rank  [4]int // of two fits of one name, the greater is the better; all 0 if nothing fits
+	exact bool   // the name is the file's path
+	sure  bool   // the name shares more with the file than a word, as a test's title might
+}
+
+func (m *Matcher) fit(name string, e ending, asPath bool) fit {
+	if e.length == 0 {
+		return fit{}
+	}
+	start := len(name) + 1 - e.length
+	return fit{
+		Match: Match{File: e.file, prefix: name[:start], items: m.items[e.file]},
+		rank:  [4]int{oneIf(asPath), len(name), e.length, oneIf(e.whole)},
+		exact: asPath && e.whole && start == 0,
+		sure:  e.whole || strings.ContainsAny(name[start:], "./"),
 	}
 }
 
-// Path matches a name that is a path. It returns "" if none or several files fit.
-func (m *Matcher) Path(name string) string {
-	file, _ := m.findPath(name)
-	return file
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
-// Class matches a class name: a path, or a dotted module followed by any nested classes.
-func (m *Matcher) Class(name string) string {
-	if file, found := m.findPath(name); found {
-		return file
+func (m *Matcher) fitPath(name string) fit {
+	paths := m.paths()
+	name = Clean(name)
+	if f := m.fit(name, paths.find(paths.backwards(name)), true); f.exact || !strings.HasPrefix(name, "../") {
+		return f
 	}
+	for strings.HasPrefix(name, "../") {
+		name = name[len("../"):]
+	}
+	return m.fit(name, paths.find(paths.backwards(name)), true)
+}
+
+func (m *Matcher) fitClass(name string) fit {
+	if f := m.fitPath(name); f.rank != (fit{}).rank {
+		return f
+	}
+	dotted := m.dotted()
 	name, _, _ = strings.Cut(dots(Clean(name)), "$")
-	for {
-		if file, found := m.dotted.find(name); found {
-			return file
+	for rest := dotted.backwards(name); rest != ""; _, rest, _ = strings.Cut(rest, ".") {
+		if e := dotted.find(rest); e.length > 0 {
+			return m.fit(name[:len(rest)-1], e, false)
 		}
-		dot := strings.LastIndexByte(name, '.')
-		if dot < 0 {
-			return ""
-		}
-		name = name[:dot]
 	}
+	return fit{}
 }
+
+// Path implements Namer.
+func (m *Matcher) Path(name string) Match { return m.fitPath(name).Match }
+
+// Class implements Namer.
+func (m *Matcher) Class(name string) Match { return m.fitClass(name).Match }

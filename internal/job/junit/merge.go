@@ -3,65 +3,91 @@ package junit
 import (
 	"bufio"
 	"encoding/xml"
+	"fmt"
 	"io"
+	"slices"
+	"strings"
+	"unicode/utf8"
 )
 
-// Merger writes several reports as one.
+// Merger writes several reports as one, in UTF-8 and XML 1.0.
 type Merger struct {
 	out     *bufio.Writer
 	encoder *xml.Encoder
 }
 
-var root = xml.StartElement{Name: xml.Name{Local: "testsuites"}}
+var (
+	root = xml.StartElement{Name: xml.Name{Local: "testsuites"}}
+	// brokenOff keeps a case from showing as passed when its outcome couldn't be read.
+	brokenOff = xml.StartElement{Name: xml.Name{Local: "error"}, Attr: []xml.Attr{
+		{Name: xml.Name{Local: "message"}, Value: "ptb: the report broke off within this case"},
+	}}
+)
 
 // NewMerger starts a report on w.
 func NewMerger(w io.Writer) *Merger {
-	m := &Merger{out: bufio.NewWriter(w)}
+	m := &Merger{out: bufio.NewWriterSize(w, 32<<10)}
 	m.encoder = xml.NewEncoder(m.out)
 	_, _ = m.out.WriteString(xml.Header) // a failure shows in Close
 	_ = m.encoder.EncodeToken(root)
 	return m
 }
 
-// Add appends a report's suites. If the report is cut off, it keeps what came
-// before the cut, and returns the error.
+// Add appends a report's suites. An error means that some of the report is missing from
+// the merged one, which has what could be read and is still well-formed.
 func (m *Merger) Add(r io.Reader) error {
-	var open []xml.StartElement
-	err := walk(r, func(token xml.Token) error {
+	var open []xml.Name
+	shortened, err := walk(r, func(token xml.Token) error {
 		switch t := token.(type) {
 		case xml.StartElement:
 			if t.Name.Local == root.Name.Local && len(open) == 0 {
 				return nil
 			}
-			open = append(open, withoutNamespaces(t))
-			return m.encoder.EncodeToken(open[len(open)-1])
+			if !isPlainName(t.Name.Local) {
+				return fmt.Errorf("it is malformed: it has an element named %.40q", t.Name.Local)
+			}
+			t = withoutNamespaces(t)
+			open = append(open, t.Name)
+			return m.encoder.EncodeToken(t)
 		case xml.EndElement:
 			if len(open) == 0 {
 				return nil
 			}
 			last := open[len(open)-1]
 			open = open[:len(open)-1]
-			return m.encoder.EncodeToken(last.End())
+			return m.encoder.EncodeToken(xml.EndElement{Name: last})
 		case xml.CharData:
 			return m.encoder.EncodeToken(t)
 		}
 		return nil
 	})
-	for i := len(open) - 1; i >= 0; i-- {
-		_ = m.encoder.EncodeToken(open[i].End())
+	for _, name := range slices.Backward(open) { // a failure to write shows in Close
+		if name.Local == "testcase" {
+			_, _ = m.encoder.EncodeToken(brokenOff), m.encoder.EncodeToken(brokenOff.End())
+		}
+		_ = m.encoder.EncodeToken(xml.EndElement{Name: name})
+	}
+	if shortened {
+		return fmt.Errorf("it has an attribute of over %d MB, which was shortened", longTag>>20)
 	}
 	return err
 }
 
-// withoutNamespaces drops the schema hints that Surefire adds, which the encoder would garble.
+func isPlainName(name string) bool {
+	first, _ := utf8.DecodeRuneInString(name)
+	return startsName(first) && !strings.Contains(name, ":")
+}
+
+// withoutNamespaces drops the schema hints that Surefire adds, which the encoder would garble, and repeated attributes.
 func withoutNamespaces(t xml.StartElement) xml.StartElement {
-	plain := xml.StartElement{Name: xml.Name{Local: t.Name.Local}}
-	for _, a := range t.Attr {
-		if a.Name.Space == "" && a.Name.Local != "xmlns" {
-			plain.Attr = append(plain.Attr, a)
+	seen := map[string]bool{"xmlns": true}
+	return xml.StartElement{Name: xml.Name{Local: t.Name.Local}, Attr: slices.DeleteFunc(t.Attr, func(a xml.Attr) bool {
+		if a.Name.Space != "" || !isPlainName(a.Name.Local) || seen[a.Name.Local] {
+			return true
 		}
-	}
-	return plain
+		seen[a.Name.Local] = true
+		return false
+	})}
 }
 
 // Close ends the report.

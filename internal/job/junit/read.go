@@ -8,124 +8,177 @@ import (
 	"strings"
 )
 
-// Timing is what a report says of one file.
-type Timing struct {
-	Seconds float64
-	Failed  bool
+// MaxSeconds is the longest time that one test can plausibly take.
+const MaxSeconds = 7 * 24 * 3600
+
+// testcase is an open <testcase>.
+type testcase struct {
+	Timing
+	file, class, name, line string
+	skipped                 bool
+	standsForModule         bool // pytest couldn't collect the module that it names
+	isPlaceholder           bool // it stands for no test
 }
 
-// Namer turns a report's names into files. It returns "" for a name that it doesn't know.
-type Namer interface {
-	Path(name string) string
-	Class(name string) string
+// reader holds what Read knows so far.
+type reader struct {
+	Report
+	namer    Namer
+	open     []*suite
+	testcase *testcase
+	seenFile map[string]bool // the files whose items are in Untimed
 }
 
-// Report is the outcome of reading.
-type Report struct {
-	Files map[string]Timing
-	Cases int
-	// Foreign is a sample of a name that looks like a file's, and matched none.
-	Foreign string
-}
-
-// suite is an open <testsuite>.
-type suite struct {
-	file, name string
-	seconds    float64
-	cases      map[string]Timing // by file; "" holds those that matched none
-}
-
-// Read sums a report's cases by file. Where a suite is one file, the larger of
-// its time and its cases' sum counts, since set-up shows only in the former.
+// Read sums a report's cases by file.
 func Read(r io.Reader, namer Namer) (Report, error) {
-	var (
-		report  Report
-		open    = []suite{{cases: map[string]Timing{}}}
-		current string // the file of the open <testcase>
-		inCase  bool
-	)
-	err := walk(r, func(token xml.Token) error {
-		top := &open[len(open)-1]
+	all := &suite{times: map[owner]tally{}}
+	state := reader{Report: newReport(), namer: namer, open: []*suite{all}, seenFile: map[string]bool{}}
+	_, err := walk(r, func(token xml.Token) error {
 		switch t := token.(type) {
 		case xml.StartElement:
-			switch t.Name.Local {
-			case "testsuite":
-				file := cmp.Or(attr(t, "file"), attr(t, "filepath"), top.file)
-				open = append(open, suite{file, attr(t, "name"), seconds(t), map[string]Timing{}})
-			case "testcase":
-				current, inCase = report.fileOf(t, *top, namer), true
-				add(top.cases, current, Timing{Seconds: seconds(t)})
-				report.Cases++
-			case "failure", "error":
-				if inCase {
-					add(top.cases, current, Timing{Failed: true})
-				}
-			}
+			state.start(t)
 		case xml.EndElement:
-			switch t.Name.Local {
-			case "testcase":
-				inCase = false
-			case "testsuite":
-				for file, timing := range top.cases {
-					if len(top.cases) == 1 {
-						timing.Seconds = max(timing.Seconds, top.seconds)
-					}
-					add(open[len(open)-2].cases, file, timing)
-				}
-				open = open[:len(open)-1]
-			}
+			state.end(t.Name)
 		}
 		return nil
 	})
-	report.Files = open[0].cases
-	delete(report.Files, "")
-	return report, err
+	state.endCase() // if the report broke off within one
+	dropNamesakes(all.times)
+	for o, t := range all.times {
+		if o.file != "" && !o.outside {
+			state.Files[o.file] = state.Files[o.file].plus(t.Timing)
+		}
+	}
+	return state.Report, err
 }
 
-// fileOf tries the case's path or its suite's, and then the names that may stand
-// for one: a test that was inherited has its base class's path, but its own class.
-func (r *Report) fileOf(testcase xml.StartElement, s suite, namer Namer) string {
-	file, class := cmp.Or(attr(testcase, "file"), s.file), attr(testcase, "classname")
-	if file != "" {
-		if found := namer.Path(file); found != "" {
-			return found
-		}
+func (r *reader) suite() *suite { return r.open[len(r.open)-1] }
+
+func (r *reader) start(t xml.StartElement) {
+	switch c := r.testcase; {
+	case isSuite(t.Name):
+		r.startSuite(t)
+	case t.Name.Local == "testcase":
+		r.endCase() // a case within a case
+		r.testcase = &testcase{Timing: Timing{Seconds: seconds(t)}, file: fileAttr(t), class: attr(t, "classname"), name: attr(t, "name"), line: attr(t, "line")}
+	case t.Name.Local == "property":
+		r.property(attr(t, "name"), attr(t, "value"))
+	case c == nil:
+	case t.Name.Local == "failure", t.Name.Local == "error":
+		c.Failed, c.standsForModule = true, attr(t, "message") == "collection failure"
+	case t.Name.Local == "skipped":
+		c.skipped, c.standsForModule = true, attr(t, "message") == "collection skipped"
+		c.isPlaceholder = c.standsForModule
+	case t.Name.Local == "warning": // PHPUnit's "No tests found in class"
+		c.isPlaceholder = c.name == "Warning" && c.class == ""
 	}
-	// pytest takes a bracket in a path for the start of a test's parameters, and leaves the path in the name.
-	if path, _, found := strings.Cut(attr(testcase, "name"), "::"); found && class == "" {
-		class = path
+}
+
+func (r *reader) startSuite(t xml.StartElement) {
+	outer := r.suite()
+	s := &suite{
+		file: cmp.Or(ifShort(fileAttr(t)), outer.file), name: ifShort(attr(t, "name")), outerName: outer.outerName, seconds: seconds(t),
+		isList: t.Name.Local == "testsuites", times: map[owner]tally{}, goTests: map[goTest]goTimes{},
 	}
-	for _, name := range []string{class, s.name} {
-		if name != "" && (file == "" || looksLikeFile(name)) {
-			if found := namer.Class(name); found != "" {
-				return found
-			}
-		}
+	if looksLikeFile(outer.name) {
+		s.outerName = outer.name
 	}
-	if file == "" && looksLikeFile(class) {
-		file = class
+	if s.name == "Root Suite" && outer.isList { // under Cypress, only Mocha's first suite names the file, for those after it too
+		outer.file = ifShort(fileAttr(t))
 	}
-	r.Foreign = cmp.Or(r.Foreign, file)
+	if len(r.open) == 1 {
+		r.Framework = frameworkOf(t)
+	}
+	r.open = append(r.open, s)
+}
+
+// ifShort drops a suite's name that is too long for a path, since it would be matched again for each case.
+func ifShort(name string) string {
+	if len(name) > 4096 {
+		return ""
+	}
+	return name
+}
+
+func frameworkOf(root xml.StartElement) Framework {
+	switch name := attr(root, "name"); {
+	case name == "vitest tests":
+		return Vitest
+	case name == "Mocha Tests":
+		return Mocha
+	case root.Name.Local == "testsuites" && len(root.Attr) > 0 && root.Attr[0].Name.Local == "id":
+		return Playwright
+	}
 	return ""
 }
 
-func looksLikeFile(name string) bool {
-	return strings.ContainsAny(name, `./\`) && !strings.Contains(name, " ")
+func (r *reader) property(name, value string) {
+	switch {
+	case name == "go.version":
+		r.Framework = Go
+	case !namesFile(name):
+	case r.testcase != nil:
+		r.testcase.file = cmp.Or(r.testcase.file, value)
+	default:
+		r.suite().file = cmp.Or(r.suite().file, ifShort(value))
+	}
 }
 
-func add(files map[string]Timing, file string, t Timing) {
-	files[file] = Timing{files[file].Seconds + t.Seconds, files[file].Failed || t.Failed}
+func (r *reader) end(name xml.Name) {
+	if name.Local == "testcase" || isSuite(name) {
+		r.endCase()
+	}
+	if !isSuite(name) {
+		return
+	}
+	s := r.suite()
+	if len(s.times) == 0 && !s.isList && (s.file != "" || looksLikeFile(s.name) || r.Framework == Go) {
+		// It is a file or a Go package without tests.
+		if match, _ := fileOf(testcase{}, s, r.namer); match.File != "" {
+			r.credit(match, testcase{skipped: true})
+		}
+	}
+	r.open = r.open[:len(r.open)-1]
+	s.closeInto(r.suite())
 }
 
-// Add sums another report into r.
-func (r *Report) Add(other Report) {
-	if r.Files == nil {
-		r.Files = map[string]Timing{}
+func (r *reader) endCase() {
+	c := r.testcase
+	if c == nil {
+		return
 	}
-	for file, timing := range other.Files {
-		add(r.Files, file, timing)
+	r.testcase = nil
+	if !c.isPlaceholder {
+		r.Cases++
 	}
-	r.Cases, r.Foreign = r.Cases+other.Cases, cmp.Or(r.Foreign, other.Foreign)
+	match, foreign := fileOf(*c, r.suite(), r.namer)
+	r.Foreign = cmp.Or(r.Foreign, foreign)
+	r.credit(match, *c)
+}
+
+func (r *reader) credit(match Match, c testcase) {
+	o := match.owner(c)
+	r.suite().addCase(o, c)
+	if o.outside && !c.skipped {
+		r.Outside[o.file] = true
+	}
+	if o.file == "" && match.items != nil && !r.seenFile[match.File] {
+		r.seenFile[match.File] = true
+		for _, item := range match.items {
+			r.Untimed[item] = true
+		}
+	}
+}
+
+func namesFile(key string) bool { return key == "file" || key == "filepath" || key == "filename" }
+
+func fileAttr(element xml.StartElement) string {
+	for _, a := range element.Attr {
+		if namesFile(a.Name.Local) && a.Value != "" {
+			return a.Value
+		}
+	}
+	return ""
 }
 
 func attr(element xml.StartElement, name string) string {

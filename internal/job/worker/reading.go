@@ -3,10 +3,14 @@ package worker
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 
 	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/human"
+	"gitlab.com/ptb-ci/ptb/internal/job/junit"
 )
 
 // readReports adds what the reports of one run say to its batch's result, and warns of what is amiss in them.
@@ -16,11 +20,19 @@ func (l *loop) readReports(ctx context.Context, files []string, code int, result
 		order = l.runs
 	}
 	reading := l.reports.Read(ctx, files, order)
-	for file, timing := range reading.Files {
-		result.Files = append(result.Files, api.FileResult{Path: file, Seconds: new(timing.Seconds), Failed: timing.Failed})
+	if reading.Cases > 0 { // a filter that selects nothing says nothing of the files' times
+		for file, timing := range reading.Files {
+			result.Files = append(result.Files, api.FileResult{Path: file, Seconds: new(timing.Seconds), Failed: timing.Failed})
+		}
 	}
 	result.NoCases = result.NoCases && reading.Found > 0 && reading.Cases == 0 && len(reading.Problems) == 0
-	switch {
+	if len(reading.Outside) > 0 {
+		l.warnOnce("the command also ran %s outside its batch, so tests run more than once: %s. Have it run only the files that it is given: "+
+			"look for a folder or a pattern in the command or its configuration, or for a name that is part of another file's path",
+			human.Count(len(reading.Outside), "file"), human.Some(slices.Sorted(maps.Keys(reading.Outside))))
+	}
+	unnamed := slices.DeleteFunc(slices.Clone(files), reading.Names)
+	switch namesNone := len(unnamed) == len(files); {
 	case len(reading.Problems) > 0:
 		result.BadReport = true
 		l.log.Warn("%v", errors.Join(reading.Problems[:min(3, len(reading.Problems))]...))
@@ -30,19 +42,33 @@ func (l *loop) readReports(ctx context.Context, files []string, code int, result
 			human.Some(slices.Concat(l.reports.Chosen, l.reports.Declared)))
 	case reading.Cases == 0:
 		result.BadReport = true
-		l.warnOnce("the report has no test cases, so earlier timings stay")
-	case len(reading.Files) == 0 && reading.Foreign != "":
-		result.BadReport = true
-		l.log.Warn("the report names none of this batch's files, only others such as %.200q, so earlier timings stay; does the command get $PTB_FILES?", reading.Foreign)
-	case len(reading.Files) == 0:
-		l.warnOnce("the report names no files, so the wall time is apportioned; for exact timings turn on the reporter's file attribute (jest-junit: addFileAttribute, or JEST_JUNIT_ADD_FILE_ATTRIBUTE=true)")
-	case code == 0:
-		unnamed := slices.DeleteFunc(slices.Clone(files), func(file string) bool { _, named := reading.Files[file]; return named })
-		if len(unnamed) > 0 {
-			l.log.Warn("the report leaves out %s of this batch: %s; if they have tests, the command ignored them (Jest needs --runTestsByPath)",
-				human.Count(len(unnamed), "file"), human.Some(unnamed))
+		if len(unnamed) > 0 && reading.Framework != junit.Go {
+			l.warnOnce("the report has no test cases, so earlier timings stay")
 		}
+	case namesNone && (reading.Foreign != "" || len(reading.Outside) > 0):
+		result.BadReport = true
+		l.log.Warn("the report names none of this batch's files, only others such as %.200q, so earlier timings stay; does the command get $PTB_FILES?",
+			append(slices.Sorted(maps.Keys(reading.Outside)), reading.Foreign)[0])
+	case namesNone:
+		l.warnOnce("the report names no files, so the wall time is apportioned; for exact timings turn on the reporter's file attribute%s",
+			ifJest(reading.Framework, files, " (jest-junit: addFileAttribute, or JEST_JUNIT_ADD_FILE_ATTRIBUTE=true)"))
+	case code == 0 && len(unnamed) > 0 && reading.Framework != junit.Go: // Go's reporters may leave out a package without tests
+		cause := "the command ignored them" + ifJest(reading.Framework, unnamed, " (Jest needs --runTestsByPath)")
+		if reading.Foreign != "" {
+			cause += fmt.Sprintf(", or the report has them under another name, such as %.200q", reading.Foreign)
+		}
+		l.log.Warn("the report leaves out %s of this batch: %s; if they have tests, %s", human.Count(len(unnamed), "file"), human.Some(unnamed), cause)
 	}
+}
+
+var javaScript = regexp.MustCompile(`\.[cm]?[jt]sx?$`)
+
+// ifJest returns the advice only if Jest may be what runs the files.
+func ifJest(framework junit.Framework, files []string, advice string) string {
+	if framework == "" && slices.ContainsFunc(files, javaScript.MatchString) {
+		return advice
+	}
+	return ""
 }
 
 func (l *loop) warnOnce(format string, args ...any) {

@@ -13,6 +13,7 @@ import (
 	"gitlab.com/ptb-ci/ptb/internal/human"
 	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
 	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
+	"gitlab.com/ptb-ci/ptb/internal/job/junit"
 )
 
 // Worker is one node of one run.
@@ -48,6 +49,9 @@ func (w Worker) Work(ctx context.Context, tests Tests) (code int, err error) {
 		w.Log.Say("for exact timings, have the tests write a JUnit report, and name it in PTB_REPORTS; until then each batch's time is divided among its files")
 	}
 	reports := jobfiles.Reports{Checkout: w.Checkout(), Declared: w.Job.Reports, Chosen: w.Reports}
+	if reports.Expected() {
+		reports.Listed = junit.NewMatcher(listing.Paths())
+	}
 	code, err = (&loop{source: feed, tests: tests, mode: w.Mode, reports: reports, log: w.Log, deadline: w.Job.Deadline}).drain(ctx)
 	if ctx.Err() == nil || code != 0 { // after a cancel, the batches help only to repeat a failure
 		feed.Summarize(code != 0 || err != nil)
