@@ -49,7 +49,7 @@ fuzz:
 
 # One package at a time, so that they don't disturb each other's times.
 bench:
-	$(TOOLS) test go test -p 1 -timeout 0 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -v ./internal/sim ./balance ./cancel ./internal/e2e
+	$(TOOLS) test go test -p 1 -timeout 0 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -v ./internal/sim ./balance ./cancel ./internal/job/jobfiles ./internal/e2e
 
 lint:
 	$(TOOLS) lint golangci-lint run ./...

@@ -57,7 +57,11 @@ func (x items) find(file string, c testcase) string {
 		return item
 	}
 	// pytest's class name is the module's and then the classes', all joined by dots.
-	_, classes, _ := strings.Cut("."+c.class+".", "."+strings.TrimSuffix(path.Base(file), path.Ext(file))+".")
+	stem := strings.TrimSuffix(file, path.Ext(file))
+	_, classes, found := strings.Cut("."+c.class+".", "."+strings.ReplaceAll(stem, "/", ".")+".")
+	if !found { // pytest's root is a folder further down
+		_, classes, _ = strings.Cut("."+c.class+".", "."+path.Base(stem)+".")
+	}
 	name := c.name
 	if c.class == "" {
 		_, name, _ = strings.Cut(name, "::")
@@ -73,13 +77,11 @@ func (x items) find(file string, c testcase) string {
 	return x[id]
 }
 
-// only returns the file's one item, if its selector is a line or a position. Reports rarely have those, so it gets all of the file's cases.
-func (x items) only() string {
-	if len(x) == 1 {
-		for selector, item := range x {
-			if !strings.HasPrefix(selector, "::") {
-				return item
-			}
+// byPosition returns an item whose selector is a line or a position, which reports rarely have, or "" if there is none.
+func (x items) byPosition() string {
+	for selector, item := range x {
+		if selector != "" && !strings.HasPrefix(selector, "::") {
+			return item
 		}
 	}
 	return ""

@@ -65,8 +65,14 @@ func (m Match) owner(c testcase) owner {
 	if m.items == nil {
 		return owner{m.File, m.prefix, m.outside}
 	}
-	if item := cmp.Or(m.items.find(m.File, c), m.items.only()); item != "" {
+	if item := m.items.find(m.File, c); item != "" {
 		return owner{file: item, prefix: m.prefix}
+	}
+	switch position := m.items.byPosition(); {
+	case position != "" && len(m.items) == 1:
+		return owner{file: position, prefix: m.prefix}
+	case position != "": // the report doesn't say which of the items has selected the case
+		return owner{}
 	}
 	if item := m.listedItems.find(m.File, c); item != "" {
 		return owner{file: item, outside: true}

@@ -102,6 +102,8 @@ func ifShort(name string) string {
 
 func frameworkOf(root xml.StartElement) Framework {
 	switch name := attr(root, "name"); {
+	case name == "jest tests":
+		return Jest
 	case name == "vitest tests":
 		return Vitest
 	case name == "Mocha Tests":

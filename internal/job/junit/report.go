@@ -21,6 +21,7 @@ type Framework string
 // The frameworks whose reports say so. Any other's is "".
 const (
 	Go         Framework = "Go"
+	Jest       Framework = "Jest"
 	Mocha      Framework = "Mocha"
 	Playwright Framework = "Playwright"
 	Vitest     Framework = "Vitest"

@@ -63,6 +63,7 @@ func TestWhatABatchLearns(t *testing.T) {
 		"node ids": {report: "pytest-inherited", want: times{child + "::TestChild": 0.20, child + "::TestChild::test_own": 0.10, child + "::test_x[1]": 0.30},
 			outside: []string{child + "::test_x[a.b/c::d]"}},
 		"a test with all its parameters": {report: "pytest-xunit1", want: times{"./" + child + "::test_x": 0.61, child: 0.31}},
+		"a folder named like its module": {report: `<testsuite><testcase classname="test_a.test_a.A" name="x" time="1"/></testsuite>`, want: times{"test_a/test_a.py::A": 1}},
 		"lines and positions":            {report: "rspec-shared", want: times{"spec/a_spec.rb:12": 0.71, "./spec/b_spec.rb[1:2]": 0.41}, others: []string{"spec/a_spec.rb:20"}},
 		"lines that the report has":      {report: `<testsuite><testcase file="a.rb" line="3" time="1"/><testcase file="a.rb" line="9" time="2"/></testsuite>`, want: times{"a.rb:3": 1, "a.rb:9": 2}},
 	} {

@@ -65,7 +65,7 @@ var javaScript = regexp.MustCompile(`\.[cm]?[jt]sx?$`)
 
 // ifJest returns the advice only if Jest may be what runs the files.
 func ifJest(framework junit.Framework, files []string, advice string) string {
-	if framework == "" && slices.ContainsFunc(files, javaScript.MatchString) {
+	if framework == junit.Jest || framework == "" && slices.ContainsFunc(files, javaScript.MatchString) {
 		return advice
 	}
 	return ""
