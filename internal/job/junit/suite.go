@@ -33,13 +33,16 @@ type goTest struct {
 
 type goTimes struct{ own, longestSubtest float64 }
 
+// maxGoTests bounds the memory for one suite. Past it, cases are simply added up.
+const maxGoTests = 100_000
+
 var goTestName = regexp.MustCompile(`^(Test|Fuzz|Example)[^\s/]*(/|$)`)
 
 // addCase counts a case's time. A Go test's time includes that of its subtests, unless
 // they are parallel, so the test counts as the longer of itself and its longest subtest.
 func (s *suite) addCase(o owner, c testcase) {
 	added := tally{c.Timing, c.Seconds}
-	if goTestName.MatchString(c.name) {
+	if len(s.goTests) < maxGoTests && goTestName.MatchString(c.name) {
 		name, _, isSubtest := strings.Cut(c.name, "/")
 		before := s.goTests[goTest{o, name}]
 		after := goTimes{before.own + c.Seconds, before.longestSubtest}
