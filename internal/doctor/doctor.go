@@ -178,24 +178,16 @@ func (d *doctor) environment() {
 
 // host tries each thing as the job's user.
 func (d *doctor) host(host *executor.Host) {
+	shell := jobShell{host, d.LoginShell}
+	if !d.shell(shell) {
+		return
+	}
 	try := func(failure, script, arg string) error {
-		args := []string{"-c", script, "bash", arg}
-		if d.LoginShell {
-			args = append([]string{"--login"}, args...)
-		}
-		if host.Command("bash", args...).Run() != nil {
+		if shell.run(script, arg) != nil {
 			return fmt.Errorf("%s: %s", arg, failure)
 		}
 		return nil
 	}
-	onPath := func(program string, l level, cure string) bool {
-		return d.check(try("not on the job's PATH", `command -v "$1"`, program), program+": on the job's PATH", l, cure)
-	}
-	if !onPath("bash", broken, "install bash") {
-		return
-	}
-	onPath("git", broken, "install git")
-	onPath("gitlab-runner", warning, "put it on the runner service's PATH; without it, artifacts, reports and caches are skipped")
 	if self, err := os.Executable(); err == nil {
 		d.check(try("the job's user can't run it, so `ptb queue` fails", `"$1" --version`, self), self+": the job's user can run it", broken,
 			"install ptb where everyone can read it, as `make install` and the packages do")
