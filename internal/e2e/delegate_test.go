@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
+	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
@@ -63,6 +64,10 @@ func (s *site) balancesThrough(image string, modes ...string) {
 	s.nothingIsLeft()
 }
 
+// writeByName opens the log anew, which takes more rights than writing to an inherited descriptor.
+// The log also shows the command, so the command computes the words that tests look for.
+const writeByName = "echo out-$((6 * 7)) >/dev/stdout; echo err-$((6 * 7)) >/dev/stderr"
+
 func TestBubblewrap(t *testing.T) {
 	needSandbox(t)
 	s := newSite(t).suite(20)
@@ -73,6 +78,9 @@ func TestBubblewrap(t *testing.T) {
 		t.Errorf("the merged report has %d cases", cases)
 	}
 	s.red(s.run(s.plain("exit 3")), 3)
+	for _, job := range []tr.Job{s.plain(writeByName), s.job(writeByName, splitScript), s.job("ptb queue -- bash -c '" + writeByName + "' bash")} {
+		s.says(s.green(job)[0].Log, "out-42", "err-42")
+	}
 }
 
 // A driver for a VM: it shares nothing with the host, and talks through a terminal.
@@ -110,12 +118,16 @@ func TestPodman(t *testing.T) {
 	s := newSite(t).suite(20)
 	podman := s.podman()
 	options := s.hostImage(podman, "localhost/shop") + fmt.Sprintf(" -v %[1]s:%[1]s", s.out)
-	s.configure(delegate(filepath.Join(fixtures.Checkout(), "examples/podman/driver"), "localhost/absent "+options, ""))
+	driver := filepath.Join(fixtures.Checkout(), "examples/podman/driver")
+	s.configure(delegate(driver, "localhost/absent "+options, ""))
 	s.balancesThrough("localhost/shop", modes...)
 
-	job := s.plain("cat /etc/image")
+	job := s.plain("cat /etc/image", writeByName)
 	job.Image = "localhost/shop"
-	s.says(s.green(job)[0].Log, "made-here")
+	s.says(s.green(job)[0].Log, "made-here", "out-42", "err-42")
+	// Many images have a user other than root.
+	s.configure(delegate(driver, "localhost/absent --user 65534 --tmpfs /builds:mode=1777 "+options, ""))
+	s.says(s.green(job)[0].Log, "out-42", "err-42")
 	job.Image = "dir:" + s.Dir
 	s.red(s.run(job), 1, "must name an image")
 	if out, err := podman("podman ps -aq"); out != "" || err != nil {
