@@ -97,9 +97,15 @@ func BenchmarkTenTimesTheSize(b *testing.B) {
 	b.ReportMetric(bigMegabytes, "MB")
 }
 
-// Both get the same timings, from the suite's revision before the one that runs.
 func BenchmarkAgainstKnapsack(b *testing.B) {
-	const scale, nodes = 1.0 / 12, 8
+	b.Run("EqualNodes", func(b *testing.B) { againstKnapsack(b, 1) })
+	b.Run("OneAtHalfSpeed", func(b *testing.B) { againstKnapsack(b, 2) })
+}
+
+// againstKnapsack gives both tools the same timings, from the suite's revision before the one that runs.
+// On one node, each spec sleeps slowdown times as long as on the others.
+func againstKnapsack(b *testing.B, slowdown float64) {
+	const scale, nodes, slowNode = 1.0 / 12, 8, 3
 	ts.Need(b, "knapsack")
 	s, revisions := direct(b), fixtures.Suite(b, "identity-idp")
 	scaled := func(revision map[string]float64) map[string]float64 {
@@ -118,7 +124,7 @@ func BenchmarkAgainstKnapsack(b *testing.B) {
 	run := func(job tr.Job) []tr.Result {
 		job.JUnit = []string{"rspec.xml"}
 		jobs := job.With("SLOWDOWN=1").Parallel(nodes)
-		jobs[3] = jobs[3].With("SLOWDOWN=2")
+		jobs[slowNode] = jobs[slowNode].With(fmt.Sprint("SLOWDOWN=", slowdown))
 		results, cases := s.green(jobs...), 0
 		for _, r := range results {
 			cases += strings.Count(read(b, r.Artifacts+"/rspec.xml"), "<testcase")
@@ -138,7 +144,7 @@ func BenchmarkAgainstKnapsack(b *testing.B) {
 	for _, a := range g.Attempts {
 		w.Nodes = append(w.Nodes, sim.Node{Start: a.Batches[0].Start, Speed: 1})
 	}
-	w.Nodes[3].Speed = 0.5
+	w.Nodes[slowNode].Speed = 1 / slowdown
 	var files []policy.File
 	history := map[string]policy.Timing{}
 	for _, path := range slices.Sorted(maps.Keys(actual)) {
