@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,13 +20,40 @@ import (
 type recipe struct {
 	Variables map[string]string
 	Script    []string
-	Artifacts struct{ Reports struct{ JUnit string } }
+	Needs     []string
+	Coverage  string
+	Artifacts struct {
+		Paths   []string
+		Reports struct{ JUnit string }
+	}
 }
 
-// recipes reads the jobs of docs/recipes.md, and the files that it shows with their names in a comment.
-func recipes(t *testing.T) (jobs map[string]recipe, files map[string]string) {
+// jobOf pushes, and defines a recipe's job with the given lines as its before_script.
+func (s *site) jobOf(r recipe, before ...string) tr.Job {
+	goCache := strings.TrimSpace(string(ts.Must(exec.Command("go", "env", "GOCACHE").Output())(s)))
+	job := s.plain(slices.Concat(before, r.Script)...).With("GOCACHE="+goCache, "NPM_CONFIG_OFFLINE=true", "NPM_CONFIG_UPDATE_NOTIFIER=false")
+	for variable, value := range r.Variables {
+		job = job.With(fmt.Sprint(variable, "=", value))
+	}
+	if report := r.Artifacts.Reports.JUnit; report != "" {
+		job.JUnit = []string{report}
+	}
+	return job
+}
+
+// linkNodeModules returns bash that gives a checkout the JavaScript frameworks.
+func linkNodeModules(t testing.TB) string {
+	modules := os.Getenv("PTB_TEST_NODE_MODULES")
+	if modules == "" {
+		t.Skip("skipped: `make test` installs the JavaScript frameworks")
+	}
+	return "ln -s " + modules + " node_modules"
+}
+
+// recipes reads the jobs of a page of the docs, and the files that it shows with their names in a comment.
+func recipes(t *testing.T, page string) (jobs map[string]recipe, files map[string]string) {
 	files = map[string]string{}
-	for _, block := range regexp.MustCompile("(?s)```(yaml|python|php)\n(.*?)```").FindAllStringSubmatch(read(t, fixtures.Checkout()+"/docs/recipes.md"), -1) {
+	for _, block := range regexp.MustCompile("(?s)```(yaml|python|php|ini|ruby|js)\n(.*?)```").FindAllStringSubmatch(read(t, fixtures.Checkout()+"/docs/"+page), -1) {
 		if firstLine, _, _ := strings.Cut(block[2], "\n"); block[1] == "yaml" {
 			ts.Check(t, yaml.Unmarshal([]byte(block[2]), &jobs))
 		} else {
@@ -49,7 +77,7 @@ var frameworks = map[string]struct{ program, file, source string }{
 }
 
 func TestRecipes(t *testing.T) {
-	jobs, files := recipes(t)
+	jobs, files := recipes(t, "recipes.md")
 	for name, framework := range frameworks {
 		t.Run(name, func(t *testing.T) {
 			ts.Need(t, framework.program)
@@ -57,12 +85,10 @@ func TestRecipes(t *testing.T) {
 			for file, text := range files {
 				s.write(file, text)
 			}
-			if modules := os.Getenv("PTB_TEST_NODE_MODULES"); framework.program == "npx" {
-				if modules == "" {
-					t.Skip("skipped: `make test` installs the JavaScript frameworks")
-				}
+			var setUp []string
+			if framework.program == "npx" {
 				s.write("package.json", "{}")
-				r.Script = append([]string{"ln -s " + modules + " node_modules"}, r.Script...)
+				setUp = []string{linkNodeModules(t)}
 			}
 			s.files = []string{"Cart", "Price", "Tax"}
 			for i, test := range s.files {
@@ -75,14 +101,7 @@ func TestRecipes(t *testing.T) {
 			}
 			s.write("go.mod", "module example.com/shop\n")
 
-			job := s.plain(r.Script...).With("RECORD=" + s.out + "/$CI_JOB_ID")
-			job = job.With("GOCACHE="+strings.TrimSpace(string(ts.Must(exec.Command("go", "env", "GOCACHE").Output())(t))), "NPM_CONFIG_OFFLINE=true", "NPM_CONFIG_UPDATE_NOTIFIER=false")
-			for variable, value := range r.Variables {
-				job = job.With(fmt.Sprint(variable, "=", value))
-			}
-			if report := r.Artifacts.Reports.JUnit; report != "" {
-				job.JUnit = []string{report}
-			}
+			job := s.jobOf(r, setUp...).With("RECORD=" + s.out + "/$CI_JOB_ID")
 			results := s.green(job.Parallel(2)...)
 			s.eachFileOnce(results...)
 			s.learnedFromReports(results, r.Artifacts.Reports.JUnit)
