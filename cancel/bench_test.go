@@ -47,7 +47,7 @@ func BenchmarkEvents(b *testing.B) {
 	const refs, rounds, each = 1_000_000, 20, 1000
 	few, _ := filled(b, 1000)
 	many, bytesPerRef := filled(b, refs)
-	search := searchInPostgres(b)
+	search := searchInPostgres(b, refs)
 	rng, ctx := rand.New(rand.NewPCG(1, 1)), b.Context()
 	events := func(w *world, refs int) func(int) {
 		var job Job
@@ -91,20 +91,20 @@ func BenchmarkBusyRefs(b *testing.B) {
 	b.ReportMetric((usedBytes(b, w)-before)/(refs*pipelines*jobs), "B/job")
 }
 
-// searchInPostgres reads a project's active pipelines. There are 100 projects of 10,000 pipelines, 2% of them active.
-func searchInPostgres(b *testing.B) func(*rand.Rand) {
+// searchInPostgres reads one ref's active pipelines, by an index made for that query. Like the larger
+// Redis, the table has a million refs with two active pipelines each.
+func searchInPostgres(b *testing.B, refs int) func(*rand.Rand) {
 	db := ts.Plain.Private(b).Database(b)
-	db.Exec(b, `
-		CREATE TABLE pipelines AS SELECT i::bigint AS id, i % 100 AS project_id, 'feature/branch-' || i % 50000 AS ref, md5(i::text) AS sha,
-			CASE WHEN i > 980000 THEN 'running' ELSE 'success' END AS status, now() AS created_at FROM generate_series(1, 1000000) i;
-		ALTER TABLE pipelines ADD PRIMARY KEY (id);
-		CREATE INDEX ON pipelines (project_id, status, id DESC);
-		CREATE INDEX ON pipelines (project_id, ref, status, id)`)
+	db.Exec(b, fmt.Sprintf(`
+		CREATE TABLE pipelines AS SELECT i::bigint AS id, 278964 AS project_id, 'feature/branch-' || i / 2 AS ref, md5(i::text) AS sha,
+			'running' AS status, now() AS created_at FROM generate_series(0, 2 * %d - 1) i;
+		CREATE INDEX ON pipelines (project_id, ref) INCLUDE (status, id, sha)`, refs))
 	db.Exec(b, "VACUUM ANALYZE")
 	conn := ts.Must(pgx.Connect(b.Context(), db.Direct))(b)
 	return func(rng *rand.Rand) {
-		tag := ts.Must(conn.Exec(b.Context(), "SELECT id, ref, sha FROM pipelines WHERE project_id = $1 AND status = ANY ($2)", rng.IntN(100), cancellableStatuses))(b)
-		if tag.RowsAffected() != 200 {
+		p := benchJob(rng.IntN(refs), 1, 1).Pipeline
+		tag := ts.Must(conn.Exec(b.Context(), "SELECT id, sha FROM pipelines WHERE project_id = $1 AND ref = $2 AND status = ANY ($3)", p.Project, p.Ref, cancellableStatuses))(b)
+		if tag.RowsAffected() != 2 {
 			b.Fatal(tag)
 		}
 	}
