@@ -79,6 +79,7 @@ type call struct {
 type lastBatch struct {
 	handedOut, ended bool
 	work             float64
+	files            int
 }
 
 func (c *call) mine() *newestAttempt { return &c.attempts[c.Node-1] }
@@ -112,13 +113,17 @@ const thisRun = "pipeline_id = $2 AND job_group_id = (SELECT id FROM test_balanc
 func (c *call) read(ctx context.Context, conn *pgx.Conn) error {
 	var statements pgx.Batch
 	statements.Queue(`
-		SELECT `+runColumns+`, coalesce(n.timings_id, 0), b.work IS NOT NULL, b.took IS NOT NULL, coalesce(b.work, 0)
+		SELECT `+runColumns+`, coalesce(n.timings_id, 0), b.work IS NOT NULL, b.took IS NOT NULL, coalesce(b.work, 0), coalesce(b.files, 0),
+			r.prior_per_file, r.stride
 		FROM test_balancing_runs r
 		JOIN test_balancing_nodes n ON n.run_id = r.id AND n.node_index = $4
 		LEFT JOIN test_balancing_batches b ON b.run_id = r.id AND b.node_index = $4 AND number = $6 AND b.job_id = $5
 		WHERE `+thisRun, c.Project, c.Pipeline, c.Group, int64(c.Node), c.Job, c.After,
 	).QueryRow(func(row pgx.Row) (err error) {
-		c.run, err = scanRun(row, &c.timings, &c.last.handedOut, &c.last.ended, &c.last.work)
+		var perFile float64
+		var stride int
+		c.run, err = scanRun(row, &c.timings, &c.last.handedOut, &c.last.ended, &c.last.work, &c.last.files, &perFile, &stride)
+		c.run.prior.PerFile, c.run.stride = perFile, stride
 		return err
 	})
 	statements.Queue("SELECT "+nodeColumns+" FROM test_balancing_nodes WHERE run_id = (SELECT id FROM test_balancing_runs WHERE "+thisRun+")",
@@ -149,6 +154,11 @@ func (c *call) next(ctx context.Context, conn *pgx.Conn) (*Batch, error) {
 			return nil, err
 		}
 		claim := c.claim()
+		if share, dealt := claim.OwnShare(c.Progress, c.Node-1, c.timeLeft()); dealt && !onRecord {
+			if batch, err := c.take(ctx, conn, share, false); err != nil || batch != nil {
+				return batch, err
+			}
+		}
 		if onRecord || c.pendingFiles > 0 {
 			if batch, err := c.take(ctx, conn, claim, onRecord); err != nil || batch != nil {
 				return batch, err
@@ -158,7 +168,7 @@ func (c *call) next(ctx context.Context, conn *pgx.Conn) (*Batch, error) {
 		if left, err := c.leave(ctx, conn, false); err != nil || left {
 			return nil, err
 		}
-		if err := c.checkTime(ctx, conn, claim); err != nil {
+		if err := c.checkTime(ctx, conn); err != nil {
 			return nil, err
 		}
 		if err := sleep(ctx, 20*time.Millisecond); err != nil {
@@ -170,12 +180,13 @@ func (c *call) next(ctx context.Context, conn *pgx.Conn) (*Batch, error) {
 	}
 }
 
-func (c *call) claim() policy.Claim {
-	timeLeft := math.Inf(1)
-	if !c.Deadline.IsZero() {
-		timeLeft = time.Until(c.Deadline).Seconds()
+func (c *call) claim() policy.Claim { return c.Policy.Claim(c.Progress, c.Node-1, c.timeLeft()) }
+
+func (c *call) timeLeft() float64 {
+	if c.Deadline.IsZero() {
+		return math.Inf(1)
 	}
-	return c.Policy.Claim(c.Progress, c.Node-1, timeLeft)
+	return time.Until(c.Deadline).Seconds()
 }
 
 // expected is the seconds that a batch should take, or 0 while the run has neither history nor a finished batch.
@@ -186,13 +197,17 @@ func (c *call) expected(claim policy.Claim, work float64) float64 {
 	return claim.Startup + claim.Pace*work
 }
 
-// checkTime fails if files are pending and none of them fits the claim.
-func (c *call) checkTime(ctx context.Context, conn *pgx.Conn, claim policy.Claim) error {
-	var tooLong bool
+// checkTime fails if the node's time is up while files are pending. Only the
+// clock decides that: until then, the last node tries files however long they seem.
+func (c *call) checkTime(ctx context.Context, conn *pgx.Conn) error {
+	if c.timeLeft() > 0 || !c.Nodes[c.Node-1].Joined {
+		return nil
+	}
+	var pending bool
 	err := conn.QueryRow(ctx, `
-		SELECT coalesce(min(duration) > $3::float8, false) FROM `+c.run.partition+`
-		WHERE pipeline_id = $1 AND job_group_id = $2 AND node_index IS NULL`, c.run.pipeline, c.run.group, claim.Longest).Scan(&tooLong)
-	if tooLong {
+		SELECT EXISTS (SELECT FROM `+c.run.partition+` WHERE pipeline_id = $1 AND job_group_id = $2 AND node_index IS NULL)`,
+		c.run.pipeline, c.run.group).Scan(&pending)
+	if pending {
 		return ErrOutOfTime
 	}
 	return err

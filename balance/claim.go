@@ -3,6 +3,7 @@ package balance
 import (
 	"cmp"
 	"context"
+	"math"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -18,7 +19,7 @@ import (
 
 // claimSQL walks the queue as policy.Claim.Take does, locking only what it takes.
 //
-//	$9 budget  $10 longest  $11 overshoot
+//	$9 budget  $10 longest  $11 overshoot  $12 above  $13 up to
 const claimSQL = `
 	WITH RECURSIVE me AS MATERIALIZED (
 		SELECT FROM test_balancing_nodes
@@ -28,14 +29,14 @@ const claimSQL = `
 		FROM (
 			SELECT ctid, priority, duration FROM {partition}
 			WHERE pipeline_id = $1 AND job_group_id = $2 AND node_index IS NULL
-				AND duration <= $10::float8 AND EXISTS (TABLE me)
+				AND duration <= $10::float8 AND priority > $12::float8 AND priority <= $13::float8 AND EXISTS (TABLE me)
 			ORDER BY priority DESC LIMIT 1 FOR UPDATE SKIP LOCKED
 		) head
 		UNION ALL
 		SELECT next.ctid, next.priority, next.duration, last.room - next.duration
 		FROM picked last, LATERAL (
 			SELECT ctid, priority, duration FROM {partition}
-			WHERE pipeline_id = $1 AND job_group_id = $2 AND node_index IS NULL AND priority < last.priority
+			WHERE pipeline_id = $1 AND job_group_id = $2 AND node_index IS NULL AND priority < last.priority AND priority > $12::float8
 				AND priority <= CASE WHEN $11 THEN 'Infinity' ELSE last.room + greatest(0, last.priority - last.duration) END
 				AND duration <= CASE WHEN $11 THEN 'Infinity' ELSE last.room END
 			ORDER BY priority DESC LIMIT 1 FOR UPDATE SKIP LOCKED
@@ -89,7 +90,7 @@ func (c *call) take(ctx context.Context, conn *pgx.Conn, claim policy.Claim, onR
 	b := &Batch{Number: c.After + 1, Replay: c.After < c.Replays}
 	sql, args := replaySQL, []any{c.run.pipeline, c.run.group, c.run.id, c.Node, c.Job, b.Number, claim.Startup, claim.Pace}
 	if !onRecord && c.run.mode != Split {
-		sql, args = claimSQL, append(args, claim.Budget, claim.Longest, claim.Overshoot)
+		sql, args = claimSQL, append(args, claim.Budget, claim.Longest, claim.Overshoot, claim.Above, cmp.Or(claim.UpTo, math.MaxFloat32))
 	}
 	var statements pgx.Batch
 	statements.Queue("SELECT " + useIndexes)

@@ -6,62 +6,62 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5"
+
+	"gitlab.com/ptb-ci/ptb/balance/policy"
 )
 
-type sample struct {
-	file      int64
-	seconds   float64
-	blob      int64
-	onlyIfNew bool // it is doubtful, and counts only if the file has no history
+// lesson is samples on their way to the timings.
+type lesson struct {
+	timings    int64 // the id of the timings key
+	group      int64 // that ran the files; 0 for an import
+	samples    []policy.Sample
+	ids, blobs map[string]int64 // by path
 }
 
-// learn queues the statement that folds samples into the moving averages.
-//
-// The first is taken at face
-// value. A later one moves the average 30% of the way, and counts as at most
-// twice and at least half of it, so one outlier can't wreck it. Two in a row
-// past the same limit are a real change, and the nearer becomes the average.
-func learn(statements *pgx.Batch, timings int64, samples []sample) {
-	if len(samples) == 0 {
+// queue adds the statement that folds the samples into the moving averages, as policy.Learn does.
+func (l lesson) queue(statements *pgx.Batch) {
+	if len(l.samples) == 0 {
 		return
 	}
 	var files, blobs []int64
 	var seconds []float64
 	var onlyIfNew []bool
-	for _, s := range samples {
-		files, blobs, seconds, onlyIfNew = append(files, s.file), append(blobs, s.blob), append(seconds, s.seconds), append(onlyIfNew, s.onlyIfNew)
+	for _, s := range l.samples {
+		files, blobs, seconds, onlyIfNew = append(files, l.ids[s.Path]), append(blobs, l.blobs[s.Path]), append(seconds, s.Seconds), append(onlyIfNew, s.OnlyIfNew)
 	}
 	statements.Queue(`
-		INSERT INTO test_balancing_timings AS t (job_group_id, file_id, seconds, last_seconds, blob)
-		SELECT $1, s.file_id, s.seconds, s.seconds, s.blob
+		INSERT INTO test_balancing_timings AS t (job_group_id, file_id, seconds, last_seconds, blob, taught_by)
+		SELECT $1, s.file_id, s.seconds, s.seconds, s.blob, nullif(ARRAY[$6::bigint], '{0}')
 		FROM unnest($2::bigint[], $3::float8[], $4::bigint[], $5::bool[]) AS s (file_id, seconds, blob, only_if_new)
 		WHERE NOT (only_if_new AND EXISTS (SELECT FROM test_balancing_timings WHERE job_group_id = $1 AND file_id = s.file_id))
 		ORDER BY s.file_id
 		ON CONFLICT (job_group_id, file_id) DO UPDATE SET
 			seconds = CASE
+				WHEN $7::float8 > 0 AND t.seconds > 4 * $7::float8 THEN excluded.seconds
 				WHEN least(t.last_seconds, excluded.seconds) > 2 * t.seconds THEN least(t.last_seconds, excluded.seconds)
 				WHEN greatest(t.last_seconds, excluded.seconds) < t.seconds / 2 THEN greatest(t.last_seconds, excluded.seconds)
 				ELSE 0.7 * t.seconds + 0.3 * least(greatest(excluded.seconds, t.seconds / 2), 2 * t.seconds)
 			END,
 			last_seconds = excluded.seconds,
 			blob = coalesce(nullif(excluded.blob, 0), t.blob),
-			updated_at = now()`, timings, files, seconds, blobs, onlyIfNew)
+			taught_by = CASE WHEN t.taught_by @> excluded.taught_by THEN t.taught_by ELSE t.taught_by || excluded.taught_by END,
+			updated_at = now()`, l.timings, files, seconds, blobs, onlyIfNew, l.group, l.samples[0].Batch) // a lesson is of one batch
 }
 
 // learnQuickly is for a node that waits for its next batch: it waits neither for the disk nor long for a lock.
-func learnQuickly(ctx context.Context, conn *pgx.Conn, timings int64, samples []sample) error {
-	if len(samples) == 0 {
+func (l lesson) learnQuickly(ctx context.Context, conn *pgx.Conn) error {
+	if len(l.samples) == 0 {
 		return nil
 	}
 	var statements pgx.Batch
 	statements.Queue("SELECT " + asyncCommit + ", set_config('lock_timeout', '1s', true)")
-	learn(&statements, timings, samples)
+	l.queue(&statements)
 	return send(ctx, conn, &statements)
 }
 
-func learnIn(ctx context.Context, tx pgx.Tx, timings int64, samples []sample) error {
+func (l lesson) learnIn(ctx context.Context, tx pgx.Tx) error {
 	var statements pgx.Batch
-	learn(&statements, timings, samples)
+	l.queue(&statements)
 	return tx.SendBatch(ctx, &statements).Close()
 }
 
@@ -77,21 +77,22 @@ func (s *Store) Import(ctx context.Context, project int64, key string, files map
 			if err := internPaths(ctx, tx, slices.Collect(maps.Keys(files)), ids); err != nil {
 				return err
 			}
-			samples := make([]sample, 0, len(files))
+			samples := make([]policy.Sample, 0, len(files))
 			for path, f := range files {
-				samples = append(samples, sample{file: ids[path], seconds: plausible(f.Seconds), onlyIfNew: f.Failed})
+				samples = append(samples, policy.Sample{Path: path, Seconds: plausible(f.Seconds), OnlyIfNew: f.Failed})
 			}
-			return learnIn(ctx, tx, timings, samples)
+			return lesson{timings: timings, samples: samples, ids: ids}.learnIn(ctx, tx)
 		})
 	})
 }
 
-// Export returns the learned seconds by path.
+// Export returns the learned seconds by path, with each file's hidden time.
 func (s *Store) Export(ctx context.Context, project int64, key string) (map[string]float64, error) {
 	timings := map[string]float64{}
 	return timings, s.once(ctx, ifTablesExist(func(ctx context.Context, conn *pgx.Conn) error {
+		// Schema 1 has no column named hidden, so it is looked up in the row's JSON.
 		rows, _ := conn.Query(ctx, `
-			SELECT f.path, t.seconds FROM test_balancing_timings t
+			SELECT f.path, t.seconds + coalesce((to_jsonb(t) ->> 'hidden')::float8, 0) FROM test_balancing_timings t
 			JOIN test_balancing_job_groups g ON g.id = t.job_group_id
 			JOIN test_balancing_files f ON f.id = t.file_id
 			WHERE g.project_id = $1 AND g.name = $2`, project, key)

@@ -2,7 +2,11 @@ package balance
 
 import (
 	"math"
+	"math/rand/v2"
 	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"gitlab.com/ptb-ci/ptb/balance/policy"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
@@ -30,6 +34,94 @@ func TestMovingAverage(t *testing.T) {
 	}
 }
 
+func TestTheSQLLearnsWhatThePolicyLearns(t *testing.T) {
+	t.Parallel()
+	g, rng := newGroup(t, ts.Plain.Database(t), Split, 1, 30), rand.New(rand.NewPCG(1, 1))
+	conn, history := ts.Must(pgx.ConnectConfig(t.Context(), g.store.config))(t), map[string]policy.Timing{}
+	defer func() { ts.Check(t, conn.Close(t.Context())) }()
+	l := lesson{timings: ts.Must(internGroup(t.Context(), conn, g.attempt.Project, "twin"))(t), ids: map[string]int64{}}
+	ts.Check(t, inTransaction(t.Context(), conn, func(tx pgx.Tx) error { return internPaths(t.Context(), tx, policy.Paths(g.attempt.Files), l.ids) }))
+	for round := range 20 {
+		l.samples = nil
+		batch := float64(rng.IntN(3))
+		for _, f := range g.attempt.Files {
+			s := policy.Sample{Path: f.Path, Seconds: math.Exp(1.5 * rng.NormFloat64()), Batch: batch, OnlyIfNew: rng.IntN(5) == 0}
+			l.samples = append(l.samples, s)
+			policy.Learn(history, s)
+		}
+		ts.Check(t, l.learnQuickly(t.Context(), conn))
+		stored := ts.Must(g.store.Export(t.Context(), g.attempt.Project, "twin"))(t)
+		for path, timing := range history {
+			if math.Abs(stored[path]-timing.Seconds) > 1e-9 {
+				t.Fatalf("round %d: SQL has %g for %s, and the policy %g", round, stored[path], path, timing.Seconds)
+			}
+		}
+	}
+}
+
+func TestAnAbsurdTimingFailsNoNodeAndHeals(t *testing.T) {
+	t.Parallel()
+	db := ts.Plain.Database(t)
+	for _, absurd := range []int{1, 5, 40} {
+		g := newGroup(t, db, Queue, 2, 40)
+		wrong := map[string]FileResult{}
+		for _, f := range g.attempt.Files[:absurd] {
+			wrong[f.Path] = FileResult{Seconds: 86400}
+		}
+		g.attempt.TimingsKey, g.attempt.Deadline = "wrong", time.Now().Add(time.Hour)
+		ts.Check(t, g.store.Import(t.Context(), g.attempt.Project, "wrong", wrong))
+		g.expectEachFileOnce(g.drain(g.join(1))...)
+		for path, got := range ts.Must(g.store.Export(t.Context(), g.attempt.Project, "wrong"))(t) {
+			if got != g.seconds[path].Seconds {
+				t.Errorf("with %d absurd timings, %s is left at %g s", absurd, path, got)
+			}
+		}
+	}
+}
+
+func TestOnlyTheLastNodeTriesAFileThatSeemsTooLong(t *testing.T) {
+	t.Parallel()
+	g := newGroup(t, ts.Plain.Database(t), Queue, 2, 0)
+	for _, path := range []string{"a", "b", "c", "d"} {
+		g.attempt.Files, g.seconds[path] = append(g.attempt.Files, policy.File{Path: path}), FileResult{Seconds: 86400}
+	}
+	ts.Check(t, g.store.Import(t.Context(), g.attempt.Project, "rspec", g.seconds))
+	g.attempt.Deadline = time.Now().Add(time.Hour)
+	first, last := g.drain(g.join(1)), g.drain(g.join(2))
+	if g.expectEachFileOnce(append(first, last...)...); len(first) != 1 || len(last) != 3 {
+		t.Errorf("the first node ran %q, and the last %q", first, last)
+	}
+}
+
+func TestJobsThatShareTimingsKeepTheirOwnFiles(t *testing.T) {
+	t.Parallel()
+	g := newGroup(t, ts.Plain.Database(t), Split, 1, 0)
+	// newFiles runs a job, and returns how many of its files had no history.
+	newFiles := func(job string, files ...policy.File) int {
+		g.attempt.Group, g.attempt.Pipeline, g.attempt.Files = job, lastID.Add(1), files
+		n := g.join(1)
+		g.drain(n)
+		return n.NewFiles()
+	}
+	ts.Check(t, g.store.Import(t.Context(), g.attempt.Project, "rspec", map[string]FileResult{"/builds/shop/old/cart_spec.rb": {Seconds: 9}}))
+	newFiles("requests", policy.File{Path: "requests/order_spec.rb", Blob: 7}, policy.File{Path: "requests/user_spec.rb"})
+	newFiles("requests on JRuby", policy.File{Path: "requests/user_spec.rb"})
+	for _, c := range []struct {
+		why, job string
+		file     policy.File
+		want     int
+	}{
+		{"another job's file has the same name", "models", policy.File{Path: "models/user_spec.rb"}, 1},
+		{"it was imported with another prefix", "models", policy.File{Path: "models/cart_spec.rb"}, 0},
+		{"it came unchanged from another job", "models", policy.File{Path: "models/sale_spec.rb", Blob: 7}, 0},
+		{"it moved within a job", "requests", policy.File{Path: "api/user_spec.rb"}, 0},
+	} {
+		if got := newFiles(c.job, c.file); got != c.want {
+			t.Errorf("%s: %d files are new", c.why, got)
+		}
+	}
+}
+
 func TestWhatABatchTeaches(t *testing.T) {
 	t.Parallel()
 	db := ts.Plain.Database(t)
@@ -37,10 +129,14 @@ func TestWhatABatchTeaches(t *testing.T) {
 		result     Result
 		known, new float64
 	}{
-		"a report":                   {Result{Seconds: 9, Files: map[string]FileResult{"known": {Seconds: 20}, "new": {Seconds: 3}, "foreign": {Seconds: 1}}}, 13, 3},
-		"no report":                  {Result{Seconds: 40}, 13, 20},
-		"a bad report":               {Result{Seconds: 40, BadReport: true}, 10, 20},
-		"a failure without a report": {Result{Seconds: 40, ExitCode: 1}, 10, 0},
+		"a report":                      {Result{Seconds: 29, Files: map[string]FileResult{"known": {Seconds: 20}, "new": {Seconds: 3}, "foreign": {Seconds: 1}}}, 13, 3},
+		"files that ran in parallel":    {Result{Seconds: 21, Files: map[string]FileResult{"known": {Seconds: 20}, "new": {Seconds: 19}}}, 13, 19},
+		"cases that ran in parallel":    {Result{Seconds: 20, Files: map[string]FileResult{"known": {Seconds: 20}, "new": {Seconds: 70}}}, 13, 20},
+		"a test that moved the clock":   {Result{Seconds: 25, Files: map[string]FileResult{"known": {Seconds: 10}, "new": {Seconds: 86400}}}, 10, 15},
+		"a batch far below the average": {Result{Seconds: 2, Files: map[string]FileResult{"known": {Seconds: 1}, "new": {Seconds: 0.5}}}, 1, 0.5},
+		"no report":                     {Result{Seconds: 40}, 13, 20},
+		"a bad report":                  {Result{Seconds: 40, BadReport: true}, 10, 20},
+		"a failure without a report":    {Result{Seconds: 40, ExitCode: 1}, 10, 0},
 	} {
 		g := newGroup(t, db, Split, 1, 0)
 		ts.Check(t, g.store.Import(t.Context(), g.attempt.Project, "rspec", map[string]FileResult{"known": {Seconds: 10}}))

@@ -5,6 +5,9 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"gitlab.com/ptb-ci/ptb/balance/policy"
 )
 
 // Result is how a batch went. It may come from the job, so none of it is trusted.
@@ -22,10 +25,7 @@ type Result struct {
 }
 
 // FileResult is what a report says of a file.
-type FileResult struct {
-	Seconds float64
-	Failed  bool
-}
+type FileResult = policy.Reported
 
 // longest caps a measurement at a week.
 const longest = 7 * 24 * 3600
@@ -37,6 +37,15 @@ func plausible(seconds float64) float64 {
 	return 0
 }
 
+// finished is the result with only plausible numbers in it.
+func (r Result) finished() policy.Finished {
+	b := policy.Finished{Took: plausible(r.Seconds), Passed: r.ExitCode == 0, Report: make(map[string]FileResult, len(r.Files)), BadReport: r.BadReport}
+	for path, f := range r.Files {
+		b.Report[path] = FileResult{Seconds: plausible(f.Seconds), Failed: f.Failed}
+	}
+	return b
+}
+
 // asyncCommit spares a commit the wait for the disk. The claim or the leaving
 // that follows it does wait, and that covers every earlier commit too.
 const asyncCommit = "set_config('synchronous_commit', 'off', true)"
@@ -44,31 +53,38 @@ const asyncCommit = "set_config('synchronous_commit', 'off', true)"
 // save records the step's result, and then learns from it. These are two
 // transactions, so that a failure to learn can't lose the result.
 func (c *call) save(ctx context.Context, conn *pgx.Conn) error {
-	startup := c.claim().Startup
-	c.count(*c.Result)
+	batch, overhead := c.Result.finished(), c.claim().Startup+c.Prior.PerFile*float64(c.last.files)
+	c.count(batch)
+	var unreported pgtype.Float8
+	unreported.Float64, unreported.Valid = batch.Unreported(c.last.files)
 
 	var statements pgx.Batch
 	var first bool
-	var files []assigned
+	var files []policy.File
+	ids := make(map[string]int64, c.last.files)
 	statements.Queue("SELECT " + asyncCommit + ", " + useIndexes)
 	statements.Queue(`
 		WITH batch AS (
-			UPDATE test_balancing_batches SET took = $5, exit_code = $6, no_cases = $8
+			UPDATE test_balancing_batches SET took = $5, exit_code = $6, no_cases = $8, unreported = $9
 			WHERE run_id = $1 AND node_index = $2 AND number = $3 AND job_id = $4 AND took IS NULL RETURNING 1
 		), node AS (
 			UPDATE test_balancing_nodes SET running_work = 0, record = $7
 			WHERE run_id = $1 AND node_index = $2 AND job_id = $4 AND EXISTS (TABLE batch)
 		)
 		SELECT EXISTS (TABLE batch)`,
-		c.run.id, c.Node, c.After, c.Job, plausible(c.Result.Seconds), c.Result.ExitCode&0xff, encodeRecord(c.Nodes[c.Node-1].Record, c.mine().fastFailures),
-		c.Result.NoCases && c.Result.ExitCode == 0,
+		c.run.id, c.Node, c.After, c.Job, batch.Took, c.Result.ExitCode&0xff, encodeRecord(c.Nodes[c.Node-1].Record, c.mine().fastFailures),
+		c.Result.NoCases && batch.Passed, unreported,
 	).QueryRow(func(row pgx.Row) error { return row.Scan(&first) })
 	statements.Queue(`
 		SELECT (SELECT path FROM test_balancing_files WHERE id = file_id), file_id, duration FROM `+c.run.partition+`
 		WHERE pipeline_id = $1 AND job_group_id = $2 AND node_index = $3 AND batch = $4`, c.run.pipeline, c.run.group, c.Node, c.After,
 	).Query(func(rows pgx.Rows) error {
-		var f assigned
-		_, err := pgx.ForEachRow(rows, []any{&f.path, &f.id, &f.guess}, func() error { files = append(files, f); return nil })
+		var f policy.File
+		var id int64
+		_, err := pgx.ForEachRow(rows, []any{&f.Path, &id, &f.Seconds}, func() error {
+			files, ids[f.Path] = append(files, f), id
+			return nil
+		})
 		return err
 	})
 	if err := send(ctx, conn, &statements); err != nil {
@@ -77,17 +93,18 @@ func (c *call) save(ctx context.Context, conn *pgx.Conn) error {
 	if !first { // a copy of this step has just done all this
 		return c.read(ctx, conn)
 	}
-	if err := learnQuickly(ctx, conn, c.timings, c.Result.samples(files, startup)); err != nil {
+	taught := lesson{timings: c.timings, group: c.run.group, samples: batch.Samples(files, overhead), ids: ids, blobs: c.Result.Blobs}
+	if err := taught.learnQuickly(ctx, conn); err != nil {
 		c.reply.Warning = fmt.Errorf("saving the timings of batch %d: %w", c.After, err)
 	}
 	return nil
 }
 
 // count adds a result to the node's record.
-func (c *call) count(r Result) {
-	took, reported, passed := plausible(r.Seconds), 0.0, r.ExitCode == 0
-	for _, f := range r.Files {
-		reported += plausible(f.Seconds)
+func (c *call) count(b policy.Finished) {
+	took, reported, passed := b.Took, 0.0, b.Passed
+	for _, f := range b.Report {
+		reported += f.Seconds
 		passed = passed || !f.Failed
 	}
 	tooFast := took < c.expected(c.claim(), c.last.work)/5
@@ -99,35 +116,6 @@ func (c *call) count(r Result) {
 	}
 	c.mine().fastFailures = 0
 	if passed || reported > 0 { // a crash says nothing of the node's pace
-		node.Add(c.last.work, took, reported)
+		node.Add(c.last.work, took, c.Prior.Explained(reported, c.last.files))
 	}
-}
-
-// assigned is a file of a batch.
-type assigned struct {
-	path  string
-	id    int64
-	guess float64
-}
-
-// samples are the report's times or, if it named no file of a batch that
-// passed, the wall time apportioned by the guesses.
-func (r Result) samples(files []assigned, startup float64) (samples []sample) {
-	took, work := plausible(r.Seconds), 0.0
-	for _, f := range files {
-		work += f.guess
-	}
-	net := max(took-startup, took/10)
-	for _, f := range files {
-		s := sample{file: f.id, blob: r.Blobs[f.path]}
-		if reported, named := r.Files[f.path]; named {
-			s.seconds, s.onlyIfNew = plausible(reported.Seconds), reported.Failed
-		} else if len(r.Files) == 0 && r.ExitCode == 0 {
-			s.seconds, s.onlyIfNew = net*f.guess/work, r.BadReport
-		} else {
-			continue
-		}
-		samples = append(samples, s)
-	}
-	return samples
 }

@@ -24,9 +24,9 @@ func seed(ctx context.Context, conn *pgx.Conn, a Entry, group, timings int64) er
 	return inTransaction(ctx, conn, func(tx pgx.Tx) error {
 		var id int64
 		err := tx.QueryRow(ctx, `
-			INSERT INTO test_balancing_runs (pipeline_id, job_group_id, pipeline_created_at, mode, nodes, files, list_digest, prior_startup, prior_spread, oldest_protocol, dir)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, nullif($11, '')) ON CONFLICT DO NOTHING RETURNING id`,
-			a.Pipeline, group, a.PipelineCreated, string(a.Mode), a.Nodes, len(a.Files), Digest(a.Files), prior.Startup, prior.Spread, a.oldestProtocol(), a.Dir).Scan(&id)
+			INSERT INTO test_balancing_runs (pipeline_id, job_group_id, pipeline_created_at, mode, nodes, files, list_digest, oldest_protocol, dir)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, nullif($9, '')) ON CONFLICT DO NOTHING RETURNING id`,
+			a.Pipeline, group, a.PipelineCreated, string(a.Mode), a.Nodes, len(a.Files), Digest(a.Files), a.oldestProtocol(), a.Dir).Scan(&id)
 		if errors.Is(err, pgx.ErrNoRows) {
 			return nil
 		}
@@ -34,17 +34,31 @@ func seed(ctx context.Context, conn *pgx.Conn, a Entry, group, timings int64) er
 			return err
 		}
 		files := slices.Clone(a.Files)
-		ids, err := guess(ctx, tx, timings, files)
+		ids, err := guess(ctx, tx, group, timings, files)
 		if err != nil {
 			return err
 		}
-		if err := insertAssignments(ctx, tx, a.Attempt, group, files, ids); err != nil {
+		overhead, err := credit(ctx, tx, id, timings, files, ids)
+		if err != nil {
+			return err
+		}
+		prior := overhead.Inform(prior)
+		var queue policy.Queue
+		var plan []int
+		if a.Mode == Split {
+			queue.Order, plan = a.Policy.Order(files, a.Nodes), overhead.Split(files, a.Nodes)
+		} else {
+			queue = a.Policy.Queue(files, a.Nodes, overhead, prior)
+		}
+		if err := insertAssignments(ctx, tx, a.Attempt, group, files, ids, queue.Order, plan); err != nil {
 			return err
 		}
 		work := policy.Work(files)
 		known := slices.DeleteFunc(files, func(f policy.File) bool { return f.New })
-		_, err = tx.Exec(ctx, "UPDATE test_balancing_runs SET new_files = $2, work = $3, known_work = $4 WHERE id = $1",
-			id, len(a.Files)-len(known), work, policy.Work(known))
+		_, err = tx.Exec(ctx, `
+			UPDATE test_balancing_runs
+			SET new_files = $2, work = $3, known_work = $4, prior_startup = $5, prior_spread = $6, prior_per_file = $7, stride = $8 WHERE id = $1`,
+			id, len(a.Files)-len(known), work, policy.Work(known), prior.Startup, prior.Spread, prior.PerFile, queue.Stride)
 		return err
 	})
 }
@@ -68,8 +82,8 @@ func experience(ctx context.Context, conn *pgx.Conn, group int64, mode Mode) (po
 }
 
 // guess sets the files' expected durations, lets moved files take their history along, and returns the paths' ids.
-func guess(ctx context.Context, tx pgx.Tx, timings int64, files []policy.File) (map[string]int64, error) {
-	history, ids, err := readHistory(ctx, tx, timings, len(files))
+func guess(ctx context.Context, tx pgx.Tx, group, timings int64, files []policy.File) (map[string]int64, error) {
+	history, ids, err := readHistory(ctx, tx, group, timings, len(files))
 	if err != nil {
 		return nil, err
 	}
@@ -84,27 +98,27 @@ func guess(ctx context.Context, tx pgx.Tx, timings int64, files []policy.File) (
 	if err := internPaths(ctx, tx, unseen, ids); err != nil {
 		return nil, err
 	}
-	var moved []sample
+	moved := lesson{timings: timings, group: group, ids: ids, blobs: map[string]int64{}}
 	for _, f := range files {
 		if f.MovedFrom != "" {
-			moved = append(moved, sample{file: ids[f.Path], seconds: f.Seconds, blob: f.Blob, onlyIfNew: true})
+			moved.samples, moved.blobs[f.Path] = append(moved.samples, policy.Sample{Path: f.Path, Seconds: f.Seconds, OnlyIfNew: true}), f.Blob
 		}
 	}
-	return ids, learnIn(ctx, tx, timings, moved)
+	return ids, moved.learnIn(ctx, tx)
 }
 
 // readHistory also returns the ids of those paths that needn't be touched.
-func readHistory(ctx context.Context, tx pgx.Tx, timings int64, about int) (map[string]policy.Timing, map[string]int64, error) {
+func readHistory(ctx context.Context, tx pgx.Tx, group, timings int64, about int) (map[string]policy.Timing, map[string]int64, error) {
 	history, ids := make(map[string]policy.Timing, about), make(map[string]int64, about)
 	// Inside a transaction a described statement is safe with PgBouncer, and its rows come in binary.
 	rows, _ := tx.Query(ctx, `
-		SELECT path, CASE WHEN `+fresh+` THEN id ELSE 0 END, seconds, blob
+		SELECT path, CASE WHEN `+fresh+` THEN id ELSE 0 END, seconds, hidden, blob, coalesce($2 <> ALL (taught_by), false)
 		FROM test_balancing_timings JOIN test_balancing_files ON id = file_id
-		WHERE job_group_id = $1`, pgx.QueryExecModeDescribeExec, timings)
+		WHERE job_group_id = $1`, pgx.QueryExecModeDescribeExec, timings, group)
 	var path string
 	var id int64
 	var timing policy.Timing
-	_, err := pgx.ForEachRow(rows, []any{&path, &id, &timing.Seconds, &timing.Blob}, func() error {
+	_, err := pgx.ForEachRow(rows, []any{&path, &id, &timing.Seconds, &timing.Hidden, &timing.Blob, &timing.Foreign}, func() error {
 		history[path], ids[path] = timing, id
 		return nil
 	})
@@ -112,22 +126,19 @@ func readHistory(ctx context.Context, tx pgx.Tx, timings int64, about int) (map[
 }
 
 // insertAssignments writes the run's rows in the order of the index that they
-// enter. In split mode each has its node and batch from the start.
-func insertAssignments(ctx context.Context, tx pgx.Tx, a Attempt, group int64, files []policy.File, ids map[string]int64) error {
+// enter. With a plan, as in split mode, each has its node and batch from the start.
+func insertAssignments(ctx context.Context, tx pgx.Tx, a Attempt, group int64, files []policy.File, ids map[string]int64, order, plan []int) error {
 	// The one row is reused, and points to its values, so that none is allocated for each file.
 	var (
 		file               pgtype.Int8
 		duration, priority pgtype.Float4
 		node               pgtype.Int4
-		plan               []int
 	)
 	columns := []string{"pipeline_id", "pipeline_created_at", "job_group_id", "file_id", "duration", "priority"}
 	row := []any{a.Pipeline, pgtype.Timestamptz{Time: a.PipelineCreated, Valid: true}, group, &file, &duration, &priority}
-	if a.Mode == Split {
-		plan = policy.Split(files, a.Nodes)
+	if plan != nil {
 		columns, row = append(columns, "node_index", "batch"), append(row, &node, int32(1))
 	}
-	order := a.Policy.Order(files, a.Nodes)
 	_, err := tx.CopyFrom(ctx, pgx.Identifier{schema.Partition(a.PipelineCreated)}, columns, pgx.CopyFromSlice(len(order), func(i int) ([]any, error) {
 		f := files[order[i]]
 		file = pgtype.Int8{Int64: ids[f.Path], Valid: true}

@@ -21,6 +21,7 @@ type runRow struct {
 	newFiles            int
 	work, knownWork     float64
 	prior               policy.Experience
+	stride              int // as in policy.Queue. It and prior.PerFile aren't among runColumns.
 }
 
 // runColumns and nodeColumns are all in schema 1, so that a report can read a database that hasn't been migrated.
@@ -64,7 +65,7 @@ func (r runRow) state(ctx context.Context, conn *pgx.Conn) (state, error) {
 
 func (r runRow) scanState(rows pgx.Rows) (state, error) {
 	s := state{
-		Progress:     policy.Progress{Nodes: make([]policy.Node, r.nodes), Work: r.work, Known: r.knownWork, Pending: r.work, Prior: r.prior},
+		Progress:     policy.Progress{Nodes: make([]policy.Node, r.nodes), Work: r.work, Known: r.knownWork, Pending: r.work, Prior: r.prior, Stride: r.stride},
 		pendingFiles: r.files,
 		attempts:     make([]newestAttempt, r.nodes),
 	}

@@ -10,6 +10,7 @@ import (
 const (
 	// Of a node's share of the work:
 	newFileBoost   = 0.4  // how much longer than its guess a new file counts as, in the queue's order
+	newFileFloor   = 0.1  // the least that its guess counts as there
 	assumedStartup = 0.01 // until one has been measured
 	runPaceTrust   = 0.1  // how much work must be seen to move the run's pace halfway from 1
 	nodePaceTrust  = 1.0  // and a node's pace halfway from the run's
@@ -28,6 +29,9 @@ const (
 	startupsPerReserve = 4.5
 	// A last batch takes a little extra, so that no crumbs are left for another start-up.
 	lastBatch = 1.04
+
+	// A guess of this many times what its batch then took is wrong, rather than unlucky.
+	wrongGuess = 4
 
 	// A node that hasn't come is expected after this part of the time that it has been missing.
 	absence = 0.1
@@ -48,9 +52,10 @@ type Fixed struct {
 
 // Claim says how much a node should take.
 type Claim struct {
-	Budget    float64 // work
-	Longest   float64 // the first file may pass the budget, but not this
-	Overshoot bool    // take files in order until the budget is met, rather than those that fit
+	Budget      float64 // work
+	Longest     float64 // the first file may pass the budget, but not this
+	Overshoot   bool    // take files in order until the budget is met, rather than those that fit
+	Above, UpTo float64 // only files with priorities in this range, unless UpTo is 0
 
 	Startup, Pace float64 // a batch should take Startup + Pace * its work
 }
@@ -66,16 +71,32 @@ func (p Policy) Claim(r Progress, node int, timeLeft float64) Claim {
 		c.Budget = r.budget(node, cmp.Or(learned, assumedStartup*r.share()*c.Pace), paces)
 	}
 
-	// Guesses miss, so a batch gets half of the time left. A node's first batch
-	// takes a file however long: a stale guess must not fail a run for ever.
-	fits := (timeLeft - c.Startup) / c.Pace
+	// Guesses miss, so a batch gets half of the time left. A guess must not fail
+	// a run either, so a node's first batch takes a file however long it seems,
+	// and so does the last node until it is really out of time. After a wrong
+	// guess, what fits goes by the pace of that batch alone.
+	fits := c.fits(timeLeft)
+	if n := r.Nodes[node]; n.LastTook > 0 && wrongGuess*n.LastTook < n.LastWork*c.Pace {
+		fits = (timeLeft - c.Startup) * n.LastWork / n.LastTook
+	}
 	if c.Budget > fits/2 {
 		c.Budget, c.Overshoot = max(0, fits/2), false
 	}
-	if r.Nodes[node].Joined && fits < r.Work {
+	if mustTry := !r.Nodes[node].Joined || timeLeft > 0 && r.isLast(node); !mustTry && fits < r.Work {
 		c.Longest, c.Overshoot = fits, c.Overshoot && fits > r.Work
 	}
 	return c
+}
+
+// fits is the work that the node should get done in the given seconds.
+func (c Claim) fits(seconds float64) float64 { return (seconds - c.Startup) / c.Pace }
+
+// OwnShare is the claim to try first if the node was dealt a share and has yet
+// to take it. Nodes that came earlier may have taken some or all of it.
+func (c Claim) OwnShare(r Progress, node int, timeLeft float64) (share Claim, dealt bool) {
+	c.Above, c.UpTo = float64(node*r.Stride), float64((node+1)*r.Stride)
+	c.Budget, c.Overshoot = min(c.fits(timeLeft)/2, math.MaxFloat32), true
+	return c, r.Stride > 0 && !r.Nodes[node].Joined
 }
 
 // budget is most of the work that the node could do until the common end, or

@@ -6,6 +6,7 @@
 package policy
 
 import (
+	"maps"
 	"path"
 	"strings"
 )
@@ -16,16 +17,11 @@ type File struct {
 	Size int64 // bytes; 0 if unknown
 	Blob int64 // a fingerprint of the content; 0 if unknown
 
-	Seconds   float64 // set by Guess
+	Seconds   float64 // set by Guess, and raised by Credit
+	Hidden    float64 // set by Guess and Credit: as in Timing
 	New       bool    // set by Guess: Seconds doesn't come from the file's own history
 	MovedFrom string  // set by Guess: the path whose history the file took over
-	Priority  float32 // set by Order
-}
-
-// Timing is what has been learned about a path.
-type Timing struct {
-	Seconds float64
-	Blob    int64
+	Priority  float32 // set by Order or Queue
 }
 
 // shortest keeps every file's weight above zero, so that instant files are still dealt out evenly.
@@ -37,7 +33,7 @@ func Guess(files []File, history map[string]Timing) {
 	fresh := 0
 	for i := range files {
 		timing, known := history[files[i].Path]
-		files[i].Seconds, files[i].New = max(timing.Seconds, shortest), !known
+		files[i].Seconds, files[i].Hidden, files[i].New = max(timing.Seconds, shortest), timing.Hidden, !known
 		if !known {
 			fresh++
 		}
@@ -49,7 +45,8 @@ func Guess(files []File, history map[string]Timing) {
 }
 
 // followMoves pairs new paths with vanished ones: by content, then by the
-// longest ending of the path that only one of each has.
+// longest ending of the path that only one of each has. Another job's files
+// haven't vanished, so they count only if the content is the same.
 func followMoves(files []File, history map[string]Timing) {
 	vanished := make(map[string]Timing, len(history))
 	for name, timing := range history {
@@ -59,6 +56,7 @@ func followMoves(files []File, history map[string]Timing) {
 		delete(vanished, f.Path)
 	}
 	pairBy(files, vanished, func(_ string, blob int64) int64 { return blob })
+	maps.DeleteFunc(vanished, func(_ string, timing Timing) bool { return timing.Foreign })
 	for parts := 4; parts > 0; parts-- {
 		pairBy(files, vanished, func(name string, _ int64) string { return ending(name, parts) })
 	}
@@ -80,7 +78,7 @@ func pairBy[K comparable](files []File, vanished map[string]Timing, key func(nam
 	for k, candidates := range to {
 		if len(candidates) == 1 {
 			f, old := candidates[0], from[k][0]
-			f.Seconds, f.New, f.MovedFrom = max(vanished[old].Seconds, shortest), false, old
+			f.Seconds, f.Hidden, f.New, f.MovedFrom = max(vanished[old].Seconds, shortest), vanished[old].Hidden, false, old
 			delete(vanished, old)
 		}
 	}
@@ -152,6 +150,16 @@ func relativeSize(files []File) func(File) float64 {
 func Work(files []File) (sum float64) {
 	for _, f := range files {
 		sum += f.Seconds
+	}
+	return sum
+}
+
+// KnownWork sums the guesses of the files that have history.
+func KnownWork(files []File) (sum float64) {
+	for _, f := range files {
+		if !f.New {
+			sum += f.Seconds
+		}
 	}
 	return sum
 }

@@ -6,12 +6,15 @@ import (
 	"slices"
 )
 
-// Split plans a static split, longest first, and returns each file's node, counted from 0.
-func Split(files []File, nodes int) []int {
+// Split plans a static split as Overhead.Split does when no overhead is known.
+func Split(files []File, nodes int) []int { return Overhead{}.Split(files, nodes) }
+
+// longestFirst gives each file to the node that has the least so far, with shift added to every guess.
+func longestFirst(files []File, nodes int, shift float64) []int {
 	plan, load := make([]int, len(files)), make([]float64, nodes)
 	for _, i := range descending(files, func(f File) float64 { return f.Seconds }) {
 		plan[i] = slices.Index(load, slices.Min(load))
-		load[plan[i]] += files[i].Seconds
+		load[plan[i]] += files[i].Seconds + shift
 	}
 	return plan
 }
@@ -19,15 +22,20 @@ func Split(files []File, nodes int) []int {
 // Order sets each file's priority, which no other file shares, and returns the
 // files' indexes in the order of the queue. That is slowest first, except that
 // the default policy moves new files up: any of them may be slow, and a slow
-// file that starts late is a long tail.
+// file that starts late is a long tail. All but the longest of them rank
+// alike, since ranking them by their folder's guess would put a whole folder,
+// and with it the whole of that guess's error, into one batch.
 func (p Policy) Order(files []File, nodes int) []int {
-	boost := 0.0
-	if p.Fixed == nil && slices.ContainsFunc(files, func(f File) bool { return !f.New }) {
-		boost = Work(files) / float64(nodes) * newFileBoost
+	var boost, floor float64
+	if share := Work(files) / float64(nodes); p.Fixed == nil {
+		floor = share * newFileFloor
+		if KnownWork(files) > 0 {
+			boost = share * newFileBoost
+		}
 	}
 	rank := func(f File) float64 {
 		if f.New {
-			return f.Seconds + boost
+			return max(f.Seconds, floor) + boost
 		}
 		return f.Seconds
 	}
@@ -77,6 +85,7 @@ func (c Claim) Take(queue []File) (batch, rest []File) {
 	for _, f := range queue {
 		var fits bool
 		switch {
+		case c.UpTo > 0 && (float64(f.Priority) <= c.Above || float64(f.Priority) > c.UpTo):
 		case len(batch) == 0:
 			fits = f.Seconds <= c.Longest
 		case c.Overshoot:

@@ -16,12 +16,22 @@ type Progress struct {
 	Pending float64 // of the files that no node has claimed
 	Elapsed float64 // since the first claim
 	Prior   Experience
+	Stride  int // as in Queue
 }
 
 // Experience is what a group's earlier runs taught. Zero means not learned yet.
 type Experience struct {
 	Startup float64 // what a batch takes beyond its files
 	Spread  float64 // how far apart the nodes' first batches were from their guesses, as a fraction
+	PerFile float64 // what each file takes beyond its report, which the guesses include
+}
+
+// Explained is the part of a batch's time that its files account for, or 0 if no report gave them any.
+func (e Experience) Explained(reported float64, files int) float64 {
+	if reported == 0 {
+		return 0
+	}
+	return reported + e.PerFile*float64(files)
 }
 
 // Node is one node's progress in a run.
@@ -39,18 +49,17 @@ type Record struct {
 	Work, Took           float64
 	FirstWork, FirstTook float64
 	LastWork, LastTook   float64
-	Startup              float64 // the least that a batch took beyond its reported files; 0 if unknown
+	Startup              float64 // the least that a batch took beyond its files; 0 if unknown
 }
 
-// Add counts a finished batch. Reported is the time that a report gave its
-// files, or 0 if no report named them.
-func (r *Record) Add(work, took, reported float64) {
+// Add counts a finished batch. Explained comes from Experience.Explained.
+func (r *Record) Add(work, took, explained float64) {
 	if r.Batches == 0 {
 		r.FirstWork, r.FirstTook = work, took
 	}
 	r.Batches, r.Work, r.Took = r.Batches+1, r.Work+work, r.Took+took
 	r.LastWork, r.LastTook = work, took
-	if beyond := took - reported; reported > 0 && beyond > 0 && (r.Startup == 0 || beyond < r.Startup) {
+	if beyond := took - explained; explained > 0 && beyond > 0 && (r.Startup == 0 || beyond < r.Startup) {
 		r.Startup = beyond
 	}
 }
@@ -118,6 +127,16 @@ func (r Progress) paces(startup float64) []float64 {
 		paces[i] = (net(n) + trust*overall) / (n.Work + trust)
 	}
 	return paces
+}
+
+// isLast reports whether all other nodes have left.
+func (r Progress) isLast(node int) bool {
+	for i, n := range r.Nodes {
+		if i != node && !n.Left {
+			return false
+		}
+	}
+	return true
 }
 
 func (r Progress) share() float64 { return r.Work / float64(len(r.Nodes)) }

@@ -51,7 +51,7 @@ func (s *site) balancesThrough(image string, modes ...string) {
 			s.Errorf("the replay differs in %s", results[0])
 		}
 	}
-	if got := s.timings("test"); len(got) != len(s.files) || got["t/00003.test"] != 4 {
+	if got := s.timings("test"); len(got) != len(s.files) || got["t/00003.test"] != 0.004 {
 		s.Errorf("learned %v", got)
 	}
 	ctx, cancel := context.WithCancel(s.Context())
@@ -65,7 +65,7 @@ func (s *site) balancesThrough(image string, modes ...string) {
 
 func TestBubblewrap(t *testing.T) {
 	needSandbox(t)
-	s := newSite(t).suite(20)
+	s := newSite(t).quickSuite(20)
 	s.configure(delegate(bubblewrap, "", s.binds()))
 	s.balancesThrough("", modes...)
 	r := s.green(reporting(s.jobIn("rerun")))[0]
@@ -90,7 +90,7 @@ esac
 
 func TestADriverWithBannersAndNoSharedSocket(t *testing.T) {
 	needSandbox(t)
-	s := newSite(t).suite(20)
+	s := newSite(t).quickSuite(20)
 	ts.Check(t, os.WriteFile(s.Dir+"/noisy", fmt.Appendf(nil, noisyDriver, bubblewrap), 0o755))
 	s.Env = []string{"PTB_DATABASE_URL=" + s.db.URL}
 	s.configure(delegate(s.Dir+"/noisy", "", s.binds()))
@@ -107,7 +107,7 @@ func TestADriverWithBannersAndNoSharedSocket(t *testing.T) {
 }
 
 func TestPodman(t *testing.T) {
-	s := newSite(t).suite(20)
+	s := newSite(t).quickSuite(20)
 	podman := s.podman()
 	options := s.hostImage(podman, "localhost/shop") + fmt.Sprintf(" -v %[1]s:%[1]s", s.out)
 	s.configure(delegate(filepath.Join(fixtures.Checkout(), "examples/podman/driver"), "localhost/absent "+options, ""))

@@ -90,6 +90,16 @@ func (s *site) suite(count int) *site {
 	return s.suiteOf(seconds)
 }
 
+// quickSuite is suite in milliseconds, with a test command that really takes longer than any of its files.
+func (s *site) quickSuite(count int) *site {
+	seconds := map[string]float64{}
+	for i := range count {
+		seconds[fmt.Sprintf("t/%05d.test", i)] = float64(1+i%7) / 1000
+	}
+	s.variables = append(s.variables, "PAUSE=0.01")
+	return s.suiteOf(seconds)
+}
+
 func (s *site) suiteOf(seconds map[string]float64) *site {
 	for name, value := range seconds {
 		s.write(name, fmt.Sprintln(value))

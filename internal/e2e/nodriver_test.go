@@ -108,11 +108,12 @@ func (s *site) inContainers(options, image, shell string) {
 }
 
 func TestAnImageWithOnlyBusyBoxListsWhatGitWould(t *testing.T) {
-	s := newSite(t).suiteOf(map[string]float64{"t/a.test": 1, "t/größe [1].test": 2, "t/deep/b.test": 3, "t/tmp/forced.test": 4})
+	s := newSite(t).suiteOf(map[string]float64{"t/a.test": 0.001, "t/größe [1].test": 0.002, "t/deep/b.test": 0.003, "t/tmp/forced.test": 0.004})
 	ts.Must(s.repo.Git("add", "-A"))(t)
 	s.write(".gitignore", "tmp/\n")
 	s.write("sh-record", `#!/bin/sh
 		printf '%s\n' "$@" >>"$OUT/$CI_JOB_ID"
+		sleep 0.01
 		for file; do echo "<testcase file='$file' time='$(cat "$file")'/>"; done | { echo '<testsuite>'; cat; echo '</testsuite>'; } >junit.xml`)
 	s.podman()
 	s.withServer().inContainers("--pull never --network host", busyboxImage, "sh")
@@ -120,7 +121,7 @@ func TestAnImageWithOnlyBusyBoxListsWhatGitWould(t *testing.T) {
 	results := s.green(job.Parallel(2)...)
 	s.eachFileOnce(results...)
 	s.says(results[0].Log, `left out 1 matching file that this job's script made: "t/venv/made.test"`)
-	if got := s.timings("test"); len(got) != 4 || got["t/größe [1].test"] != 2 {
+	if got := s.timings("test"); len(got) != 4 || got["t/größe [1].test"] != 0.002 {
 		t.Errorf("learned %v", got)
 	}
 }

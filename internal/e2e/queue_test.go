@@ -108,15 +108,20 @@ func TestTwoHundredNodesOnFourSlotsWithATimeout(t *testing.T) {
 }
 
 func TestTheJobsTimeoutLimitsItsClaims(t *testing.T) {
-	s := newSite(t).suite(3)
+	s := newSite(t).quickSuite(6)
 	s.teachAll(500_000)
-	job := reporting(s.job(queueScript))
-	jobs := fault(job, 0, "rm junit.xml").Parallel(2) // so that the timings stay
-	if r := s.green(jobs[0])[0]; len(s.ran(r)) != 1 {
-		t.Errorf("it should leave after one file: %s", r)
+	job := s.job(queueScript)
+	job.Timeout = 10_000 * time.Hour
+	if r := s.green(fault(reporting(job), 0, "rm junit.xml").Parallel(1)...)[0]; len(s.batches(r)[0]) == 1 { // with no report, the timings stay
+		t.Errorf("with time to spare, it should take several files at once: %s", r)
 	}
-	s.red(s.run(jobs[1]), 1, "raise parallel: or the timeout")
 
-	job.Pipeline, job.Timeout = job.Again(), 1000*time.Hour
-	s.eachFileOnce(s.green(job.Parallel(2)[0])...)
+	t.Log("guesses that pass the timeout fail nothing, and are replaced")
+	r := s.green(reporting(s.job(queueScript)).Parallel(1)...)[0]
+	if s.eachFileOnce(r); len(s.batches(r)[0]) != 1 {
+		t.Errorf("it should begin with one file: %s", r)
+	}
+	if got := s.timings("test"); got["t/00003.test"] != 0.004 {
+		t.Errorf("learned %v", got)
+	}
 }

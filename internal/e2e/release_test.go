@@ -230,7 +230,7 @@ func TestAQueueAndADriverOfDifferentReleases(t *testing.T) {
 	works := func(s, host *site, program string) {
 		jobs := reporting(s.job(program + " queue -- ./record")).Parallel(2)
 		s.eachFileOnce(host.green(jobs...)...)
-		if learned := s.timings("test"); len(learned) != len(s.files) || learned["t/00002.test"] != 3 {
+		if learned := s.timings("test"); len(learned) != len(s.files) || learned["t/00002.test"] != 0.003 {
 			s.Errorf("the timings are %v", learned)
 		}
 		job := s.job(program + " queue -- ./record").Parallel(1)[0]
@@ -240,11 +240,11 @@ func TestAQueueAndADriverOfDifferentReleases(t *testing.T) {
 	}
 	t.Parallel()
 	t.Run("released queue", func(t *testing.T) {
-		s := newSite(t).suite(12)
+		s := newSite(t).quickSuite(12)
 		works(s, s, releasedBinary(t))
 	})
 	t.Run("released driver", func(t *testing.T) {
-		s := newSite(t).suite(12)
+		s := newSite(t).quickSuite(12)
 		old := s.releasedHost()
 		works(s, old, binary)
 		for _, command := range []string{"split", "queue --glob 't/*1.test'", "queue --group shared --node 1/2"} {

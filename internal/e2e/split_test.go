@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"math"
 	"reflect"
 	"slices"
@@ -134,15 +135,21 @@ func TestMistakesFailBeforeTheScript(t *testing.T) {
 }
 
 func TestLearning(t *testing.T) {
-	s := newSite(t).suite(4)
+	s := newSite(t).quickSuite(4)
 	job := func() tr.Job { return reporting(s.job(splitScript)).With("PTB_TIMINGS_KEY=shared") }
 	expect := func(want map[string]float64) {
 		t.Helper()
-		if got := s.timings("shared"); !reflect.DeepEqual(got, want) {
+		// An export would add hidden times, which depend on how long these batches happen to take.
+		for path, seconds := range want {
+			if s.db.Count(t, fmt.Sprintf("SELECT count(*) FROM test_balancing_timings JOIN test_balancing_files ON id = file_id WHERE path = '%s' AND abs(seconds - %g) < 1e-9", path, seconds)) != 1 {
+				t.Errorf("%s isn't learned as %g s: %v", path, seconds, s.timings("shared"))
+			}
+		}
+		if got := s.timings("shared"); len(got) != len(want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}
-	want := map[string]float64{"t/00000.test": 1, "t/00001.test": 2, "t/00002.test": 3, "t/00003.test": 4}
+	want := map[string]float64{"t/00000.test": 0.001, "t/00001.test": 0.002, "t/00002.test": 0.003, "t/00003.test": 0.004}
 	s.says(s.green(job().Parallel(2)...)[0].Log, "4 new")
 	expect(want)
 
@@ -165,7 +172,7 @@ func TestLearning(t *testing.T) {
 
 	ts.Must(s.repo.Git("mv", "t/00003.test", "t/renamed.test"))(t)
 	s.says(s.green(fault(job(), 0, "rm junit.xml"))[0].Log, " 0 new")
-	want["t/renamed.test"] = 4
+	want["t/renamed.test"] = 0.004
 	expect(want)
 }
 

@@ -25,6 +25,8 @@ var (
 	others = []size{{"identity-idp", 4}, {"identity-idp", 15}, {"onegov-cloud", 3}, {"onegov-cloud", 12}, {"early-career-teachers", 2}, {"early-career-teachers", 12}}
 	// generated show whether it carries over to other suites.
 	generated = []size{{"alike", 8}, {"few", 8}, {"many", 30}, {"skewed", 6}, {"noisy", 10}, {"steady", 5}, {"growing", 10}}
+	// mostlyNew have little history, and their slow files share a folder.
+	mostlyNew = []size{{"new", 4}, {"new", 10}, {"newer", 3}, {"newer", 6}, {"newest", 4}, {"newest", 8}, {"new-small", 2}, {"new-small", 5}}
 
 	fleets = []struct {
 		name string

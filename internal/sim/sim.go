@@ -33,7 +33,8 @@ func (f Fleet) Draw(rng *rand.Rand, count int) []Node {
 
 // World is the truth, of which a policy sees only its guesses and what has finished.
 type World struct {
-	Actual  map[string]float64 // each file's seconds
+	Actual  map[string]float64 // each file's seconds, as a report gives them
+	Hidden  map[string]float64 // and those that it leaves out
 	Nodes   []Node
 	Startup float64
 }
@@ -44,16 +45,26 @@ type Outcome struct {
 	Busy       float64 // the sum of the nodes' running times
 	Batches    int
 	Experience policy.Experience
+
+	played []playedBatch
 }
 
-// run plays one batch, and returns the seconds that it and its files took.
-func (w World) run(o *Outcome, node int, now float64, batch []policy.File) (took, files float64) {
+type playedBatch struct {
+	node  int
+	files []policy.File
+	took  float64
+}
+
+// run plays one batch, and returns the seconds that it took and those that a report gives its files.
+func (w World) run(o *Outcome, node int, now float64, batch []policy.File) (took, reported float64) {
+	speed, unreported := w.Nodes[node].Speed, w.Startup
 	for _, f := range batch {
-		files += w.Actual[f.Path] / w.Nodes[node].Speed
+		reported, unreported = reported+w.Actual[f.Path]/speed, unreported+w.Hidden[f.Path]
 	}
-	took = w.Startup/w.Nodes[node].Speed + files
+	took = unreported/speed + reported
 	o.End, o.Busy, o.Batches = max(o.End, now+took), o.Busy+took, o.Batches+1
-	return took, files
+	o.played = append(o.played, playedBatch{node, batch, took})
+	return took, reported
 }
 
 func (w World) static(shares [][]policy.File) (o Outcome) {
@@ -75,60 +86,45 @@ func (w World) ByCount(files []policy.File) Outcome {
 	return w.static(shares)
 }
 
-// Split plays split mode.
+// Split plays split mode, with the start-up cost known.
 func (w World) Split(files []policy.File) Outcome {
+	return w.split(files, policy.Overhead{Startup: w.Startup})
+}
+
+func (w World) split(files []policy.File, overhead policy.Overhead) Outcome {
 	shares := make([][]policy.File, len(w.Nodes))
-	for i, node := range policy.Split(files, len(shares)) {
+	for i, node := range overhead.Split(files, len(shares)) {
 		shares[node] = append(shares[node], files[i])
 	}
 	return w.static(shares)
 }
 
-// Queue plays queue mode.
-func (w World) Queue(files []policy.File, p policy.Policy, prior policy.Experience) (o Outcome) {
-	run := policy.Progress{Nodes: make([]policy.Node, len(w.Nodes)), Work: policy.Work(files), Prior: prior}
-	run.Pending = run.Work
-	queue := make([]policy.File, 0, len(files))
-	for _, i := range p.Order(files, len(w.Nodes)) {
-		queue = append(queue, files[i])
-		if !files[i].New {
-			run.Known += files[i].Seconds
-		}
+// Queue plays queue mode, for files that have no cost beyond their guesses.
+func (w World) Queue(files []policy.File, p policy.Policy, prior policy.Experience) Outcome {
+	var overhead policy.Overhead
+	if prior.Startup > 0 {
+		overhead = policy.Overhead{Startup: prior.Startup, UsualCount: float64(len(files)) / float64(len(w.Nodes))}
 	}
-	free, began, reported := make([]float64, len(w.Nodes)), make([]float64, len(w.Nodes)), make([]float64, len(w.Nodes))
+	return w.queue(files, p, overhead, prior)
+}
+
+func (w World) queue(files []policy.File, p policy.Policy, overhead policy.Overhead, prior policy.Experience) (o Outcome) {
+	starts := make([]float64, len(w.Nodes))
 	for i, n := range w.Nodes {
-		free[i] = n.Start
+		starts[i] = n.Start
 	}
-	first := slices.Min(free)
-	for now := first; !math.IsInf(now, 1); now = slices.Min(free) {
-		i := slices.Index(free, now)
-		node := &run.Nodes[i]
-		if node.Joined {
-			node.Add(node.Running, now-began[i], reported[i])
-		}
-		if len(queue) == 0 {
-			free[i], node.Left = math.Inf(1), true
-			continue
-		}
-		run.Elapsed = now - first
-		for j := range run.Nodes {
-			run.Nodes[j].Since = now - began[j]
-		}
-		var batch []policy.File
-		batch, queue = p.Claim(run, i, math.Inf(1)).Take(queue)
-		node.Joined, node.Running = true, policy.Work(batch)
-		run.Pending = max(0, run.Pending-node.Running)
-		took, files := w.run(&o, i, now, batch)
-		began[i], free[i], reported[i] = now, now+took, files
-	}
-	o.Experience = run.Experience()
+	learned := p.Play(files, p.Queue(files, len(starts), overhead, prior), starts, prior, func(node int, now float64, batch []policy.File) (float64, float64) {
+		return w.run(&o, node, now, batch)
+	})
+	o.Experience = learned
 	return o
 }
 
 // Bound is the least that any schedule of whole files could take.
 func (w World) Bound() float64 {
 	var total, longest float64
-	for _, seconds := range w.Actual {
+	for path, seconds := range w.Actual {
+		seconds += w.Hidden[path]
 		total, longest = total+seconds, max(longest, seconds)
 	}
 	low, high := 0.0, 1e9

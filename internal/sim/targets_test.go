@@ -36,11 +36,22 @@ func TestQueueBeatsStaticSplit(t *testing.T) {
 
 func TestQueueBeatsPeersOnGeneratedSuites(t *testing.T) {
 	tb := newTable(t, generated, 0)
-	ours := geometricMean(tb.scores(queue))
+	scores := tb.scores(queue)
+	ours := geometricMean(scores)
 	for name, peer := range map[string]contender{"static": static, "600/120/3": proposal, "GitLab's experiment": experiment} {
 		if theirs := geometricMean(tb.scores(peer)); ours >= theirs {
 			t.Errorf("the queue scores %.3f, and %s %.3f", ours, name, theirs)
 		}
+	}
+	if name, ratio := tb.worst(scores, tb.scores(static)); ratio > 1.10 {
+		t.Errorf("%s takes %.3f times as long as a static split", name, ratio)
+	}
+}
+
+func TestQueueKeepsUpWhenNewSlowFilesShareAFolder(t *testing.T) {
+	tb := newTable(t, mostlyNew, 0)
+	if name, ratio := tb.worst(tb.scores(queue), tb.scores(split)); ratio > 1.10 {
+		t.Errorf("%s takes %.3f times as long as a static split with the same guesses", name, ratio)
 	}
 }
 
@@ -68,6 +79,7 @@ func BenchmarkPolicies(b *testing.B) {
 		{"published", published, 0, queue, static},
 		{"other node counts", others, 0, queue, static},
 		{"generated suites", generated, 0, queue, static},
+		{"mostly new, with a slow folder", mostlyNew, 0, queue, split},
 		{"two thirds new", published, 2.0 / 3, coldQueue, byCount},
 		{"no history", published, 1, coldQueue, byCount},
 	} {

@@ -8,10 +8,17 @@ ALTER TABLE test_balancing_nodes
 
 ALTER TABLE test_balancing_runs
     ADD COLUMN oldest_protocol int NOT NULL DEFAULT 1, -- that a binary must speak to join
-    ADD COLUMN dir             text;                   -- that the files are relative to, if the first node said
+    ADD COLUMN dir             text,                   -- that the files are relative to, if the first node said
+    ADD COLUMN prior_per_file  double precision NOT NULL DEFAULT 0, -- the part of each guess that reports leave out of every file
+    ADD COLUMN stride          int NOT NULL DEFAULT 0; -- how many priorities each node's share has, if the queue was dealt
 
 ALTER TABLE test_balancing_batches
-    ADD COLUMN no_cases boolean NOT NULL DEFAULT false; -- its reports were read, and had no test case
+    ADD COLUMN no_cases boolean NOT NULL DEFAULT false, -- its reports were read, and had no test case
+    ADD COLUMN unreported double precision;             -- the seconds that its reports don't explain, if that is known
+
+ALTER TABLE test_balancing_timings
+    ADD COLUMN hidden    double precision NOT NULL DEFAULT 0, -- what this file alone takes beyond its reports
+    ADD COLUMN taught_by bigint[];                            -- the groups that have run it; NULL if it was only imported
 
 -- A binary of protocol 1 doesn't read oldest_protocol, so the database refuses its join.
 CREATE FUNCTION test_balancing_refuse_old_binary() RETURNS trigger LANGUAGE plpgsql AS $$

@@ -1,0 +1,149 @@
+package sim
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"gitlab.com/ptb-ci/ptb/balance/policy"
+)
+
+// job plays one job's successive pipelines, and keeps between them what the database does.
+type job struct {
+	queued     bool
+	history    map[string]policy.Timing
+	runs       [][]policy.PastBatch
+	experience policy.Experience
+}
+
+func newJob(queued bool) *job { return &job{queued: queued, history: map[string]policy.Timing{}} }
+
+// pipeline seeds a run, plays it and learns from it. It also returns the files with their guesses.
+func (j *job) pipeline(w World, listed []policy.File) (o Outcome, files []policy.File) {
+	files = slices.Clone(listed)
+	policy.Guess(files, j.history)
+	overhead := policy.Credit(files, slices.Concat(j.runs[max(0, len(j.runs)-policy.RunsRemembered):]...), uint64(len(j.runs)))
+	for _, f := range files {
+		if timing := j.history[f.Path]; f.WorthStoring(timing.Hidden) {
+			timing.Hidden = f.Hidden
+			j.history[f.Path] = timing
+		}
+	}
+	if j.queued {
+		o = w.queue(files, policy.Policy{}, overhead, overhead.Inform(j.experience))
+	} else {
+		o = w.split(files, overhead)
+	}
+
+	var past []policy.PastBatch
+	for _, b := range o.played {
+		finished := policy.Finished{Took: b.took, Passed: true, Report: map[string]policy.Reported{}}
+		for _, f := range b.files {
+			finished.Report[f.Path] = policy.Reported{Seconds: w.Actual[f.Path] / w.Nodes[b.node].Speed}
+		}
+		for _, s := range finished.Samples(b.files, overhead.Startup) {
+			policy.Learn(j.history, s)
+		}
+		if unreported, known := finished.Unreported(len(b.files)); known {
+			past = append(past, policy.PastBatch{Count: len(b.files), Files: policy.Paths(b.files), Took: b.took, Unreported: unreported})
+		}
+	}
+	j.runs, j.experience = append(j.runs, past), o.Experience
+	return o, files
+}
+
+func inBothModes(t *testing.T, test func(t *testing.T, queued bool)) {
+	t.Run("split", func(t *testing.T) { test(t, false) })
+	t.Run("queue", func(t *testing.T) { test(t, true) })
+}
+
+func logUniform(rng *rand.Rand, low, high float64) float64 {
+	return low * math.Pow(high/low, rng.Float64())
+}
+
+// steadySuite draws equal nodes, and files whose reported times are even, skewed, or
+// tiny but for a few. Their sizes are unknown, unrelated to their times, or a fair hint.
+func steadySuite(rng *rand.Rand, nodes, count int) (w World, files []policy.File) {
+	w = World{Actual: map[string]float64{}, Hidden: map[string]float64{}, Nodes: Fleet{}.Draw(rng, nodes)}
+	skew, fewSlow, sizes := []float64{0, 0.3, 1, 2}[rng.IntN(4)], rng.IntN(4) == 0, rng.IntN(3)
+	for i := range count {
+		f, seconds := policy.File{Path: fmt.Sprintf("%d/%04d", i*8/count, i)}, math.Exp(skew*rng.NormFloat64())
+		if fewSlow && rng.IntN(8) > 0 {
+			seconds /= 30
+		}
+		f.Size = int64([]float64{0, 1000, 1000 * seconds}[sizes] * math.Exp(rng.NormFloat64()/2))
+		files, w.Actual[f.Path] = append(files, f), seconds
+	}
+	return w, files
+}
+
+func TestLearningNeverLosesToASplitByCount(t *testing.T) {
+	inBothModes(t, func(t *testing.T, queued bool) {
+		worst := 0.0
+		for seed := range uint64(600) {
+			rng := rand.New(rand.NewPCG(4, seed))
+			w, files := steadySuite(rng, 2+rng.IntN(15), int(logUniform(rng, 2, 600)))
+			// Each cost is zero, or from a hundredth to a hundred times what it is added to.
+			cost := func(beside float64) float64 {
+				return float64(min(rng.IntN(5), 1)) * beside * logUniform(rng, 0.01, 100)
+			}
+			var reported float64
+			for _, f := range files {
+				reported += w.Actual[f.Path]
+			}
+			perFile := cost(reported / float64(len(files)))
+			w.Startup = cost((reported + perFile*float64(len(files))) / float64(len(w.Nodes)))
+			for _, f := range files {
+				w.Hidden[f.Path] = perFile
+			}
+			j, counted := newJob(queued), w.ByCount(files).End
+			j.pipeline(w, files)
+			for pipeline := 2; pipeline <= policy.RunsRemembered+3; pipeline++ {
+				o, _ := j.pipeline(w, files)
+				if worst = max(worst, o.End/counted); o.End > 1.1*counted {
+					t.Errorf("seed %d, %d files of %.3g s in all on %d nodes, %.3g s a batch and %.3g s a file: pipeline %d takes %.3f times as long as by count",
+						seed, len(files), reported, len(w.Nodes), w.Startup, perFile, pipeline, o.End/counted)
+					break
+				}
+			}
+		}
+		t.Logf("the worst pipeline takes %.3f times as long as by count", worst)
+	})
+}
+
+// One file has a set-up of 3 s that its report leaves out, as RSpec's does with before(:all).
+func TestAFilesHiddenTimeIsFound(t *testing.T) {
+	inBothModes(t, func(t *testing.T, queued bool) {
+		const suites, few, pipelines = 100, 7, 14
+		found := 0
+		for seed := range uint64(suites) {
+			rng := rand.New(rand.NewPCG(5, seed))
+			w, files := steadySuite(rng, 2+rng.IntN(15), int(logUniform(rng, 20, 200)))
+			w.Startup = logUniform(rng, 0.1, 10)
+			perFile, slow := rng.Float64()/2, rng.IntN(len(files))
+			for _, f := range files {
+				w.Hidden[f.Path] = perFile
+			}
+			w.Hidden[files[slow].Path] += 3
+
+			j, counted, credited := newJob(queued), w.ByCount(files).End, true
+			for pipeline := 1; pipeline <= pipelines; pipeline++ {
+				if o, guessed := j.pipeline(w, files); pipeline >= few {
+					credited = credited && math.Abs(guessed[slow].Hidden-3) < 0.6
+					if o.End > 1.1*counted {
+						t.Errorf("seed %d: pipeline %d takes %.3f times as long as by count", seed, pipeline, o.End/counted)
+					}
+				}
+			}
+			if credited {
+				found++
+			}
+		}
+		// Two nodes can at best halve the suspects in each pipeline, so some suites need longer.
+		if t.Logf("%d of %d are credited from pipeline %d on", found, suites, few); found < suites*9/10 {
+			t.Error("that is too few")
+		}
+	})
+}
