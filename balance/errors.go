@@ -13,7 +13,7 @@ var (
 	ErrExpired     = errors.New("this pipeline is older than the 30 days for which ptb keeps who ran what, so it can't be replayed; run a new pipeline")
 	ErrShutOut     = errors.New("a newer attempt of this node has taken over its files")
 	ErrLostClaims  = errors.New("the database has lost claims that this run made, as after a failover to a replica that was behind; run a new pipeline")
-	ErrOutOfTime   = errors.New("files are still pending, no other node is left to run them, and they would pass this job's timeout; raise parallel: or the timeout, and run a new pipeline")
+	ErrOutOfTime   = errors.New("files are still pending, no other node is left to run them, and this job's time is nearly up; raise parallel: or the timeout, and run a new pipeline")
 	ErrNoCases     = errors.New("the reports of this whole run have no test case, so no test ran; check the command's filters, such as pytest's -m, or set PTB_ALLOW_EMPTY if that is as it should be")
 	// ErrBroken ends a node that would otherwise fail its way through the whole queue.
 	ErrBroken = errors.New("three batches in a row failed far faster than expected, so this node looks broken and claims no more")
