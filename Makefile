@@ -11,7 +11,7 @@ ARCH    ?= $(shell go env GOARCH)
 # The packages that start goroutines, or that several goroutines call at once.
 RACE    := ./balance ./cancel ./executor ./schema ./stages ./internal/api ./internal/job/jobfiles ./internal/job/worker ./internal/server/...
 
-.PHONY: build install dist image demo tools test soak fuzz bench lint clean
+.PHONY: build install dist image demo tools test soak fuzz bench lint lint-adapters clean
 
 build:
 	$(BUILD) -o '$(BIN)' ./cmd/ptb
@@ -51,9 +51,12 @@ fuzz:
 bench:
 	$(TOOLS) test go test -p 1 -timeout 0 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -v ./internal/sim ./balance ./cancel ./internal/job/jobfiles ./internal/e2e
 
-lint:
+lint: lint-adapters
 	$(TOOLS) lint golangci-lint run ./...
 	go vet ./...
+
+lint-adapters:
+	$(TOOLS) test bash -ec 'for lint in internal/job/framework/*/lint; do echo "$$lint"; "$$lint"; done'
 
 clean:
 	rm -rf bin dist

@@ -94,7 +94,7 @@ func (c *call) advance(ctx context.Context, conn *pgx.Conn) (err error) {
 		}
 	}
 	switch {
-	case c.run.mode == Split && c.After > 0:
+	case c.run.mode == Split && c.After > 0, c.Result != nil && c.Result.Last && c.Result.ExitCode != 0:
 		_, err = c.leave(ctx, conn, true)
 	case c.mine().fastFailures >= brokenAfter:
 		if _, err = c.leave(ctx, conn, true); err == nil {

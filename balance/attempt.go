@@ -56,6 +56,8 @@ type Entry struct {
 	Worker string
 	// OwnPlace says that the job chose its group or node, and didn't take them from its name.
 	OwnPlace bool
+	// Accounted says that a framework accounts for each file, which a node of the first release can't do.
+	Accounted bool
 	// Dir is the folder that the files are relative to: "." for the top, or empty if it isn't known.
 	Dir string
 	// Digest, if set, stands for Files. Only the node that seeds the run has to send those.

@@ -18,9 +18,9 @@ import (
 // A run that uses something new asks for the protocol that brought it, and so
 // refuses older binaries. All other runs stay open to them.
 const (
-	firstProtocol    = 1
-	ownPlaceProtocol = 2 // only then does a join check the job's name
-	protocol         = ownPlaceProtocol
+	firstProtocol  = 1
+	workerProtocol = 2 // a join checks the job's name, and a framework may account for the files
+	protocol       = workerProtocol
 )
 
 // Admission is what an attempt learns when it joins.
@@ -107,8 +107,8 @@ func (e Entry) findRun(ctx context.Context, conn *pgx.Conn, group int64) (runRow
 }
 
 func (e Entry) oldestProtocol() int {
-	if e.OwnPlace {
-		return ownPlaceProtocol
+	if e.OwnPlace || e.Accounted {
+		return workerProtocol
 	}
 	return firstProtocol
 }

@@ -18,6 +18,8 @@ type Result struct {
 	// BadReport says that a report was missing, cut off or about other files.
 	// The batch's wall time then teaches only files that have no history.
 	BadReport bool
+	// Last says that the node takes no more. It counts only for a batch that failed, whose node is red.
+	Last bool
 	// NoCases says that its reports were read, and had no test case.
 	NoCases bool
 	// Blobs are the files' fingerprints, as in policy.File. With them, history follows a file that is renamed.

@@ -18,7 +18,7 @@ type script string
 var (
 	saysQueue     = regexp.MustCompile(`\bptb\s+queue\b`)
 	saysSplit     = regexp.MustCompile(`\bptb\s+split\s+-`)
-	saysSelection = regexp.MustCompile(`\bptb\s+(queue|split)\s.*-(glob|list)\b`)
+	saysSelection = regexp.MustCompile(`\bptb\s+(queue|split)\s.*-(glob|list|framework)\b`)
 	saysReading   = regexp.MustCompile(`\bptb\s+(verify|report)\b`)
 	saysList      = regexp.MustCompile(`\bptb\s+list\b`)
 	saysURL       = regexp.MustCompile(`\bptb\s.*--url\b`)

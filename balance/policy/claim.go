@@ -43,6 +43,8 @@ const (
 // when all nodes would end together and has no absolute seconds in it.
 type Policy struct {
 	Fixed *Fixed
+	// Warm says that one process serves the node, so that a batch costs no start-up.
+	Warm bool
 }
 
 // Fixed is the budget clamp(pending / (nodes * Taper), Floor, Target).

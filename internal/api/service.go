@@ -62,11 +62,11 @@ func (s Service) Join(ctx context.Context, r JoinRequest) (JoinAnswer, error) {
 	}
 	namedForItsPlace := name == fmt.Sprintf("%s %d/%d", r.Group, r.Node, r.Nodes) || name == r.Group && r.Nodes == 1
 	admission, err := s.Store.Enter(ctx, balance.Entry{
-		JobName: name, Worker: r.Worker, OwnPlace: !namedForItsPlace, Dir: r.Dir, Digest: r.Digest,
+		JobName: name, Worker: r.Worker, OwnPlace: !namedForItsPlace, Accounted: r.Accounted, Dir: r.Dir, Digest: r.Digest,
 		Attempt: balance.Attempt{
 			Project: s.Project, Pipeline: s.Pipeline, PipelineCreated: created, Job: s.Job,
 			Group: r.Group, Node: r.Node, Nodes: r.Nodes, Mode: r.Mode, TimingsKey: cmp.Or(r.TimingsKey, r.Group), Files: PolicyFiles(r.Files),
-			Policy: s.policy(r.Policy),
+			Policy: s.policy(r.Policy, r.Warm),
 		},
 	})
 	if err != nil {
@@ -78,18 +78,20 @@ func (s Service) Join(ctx context.Context, r JoinRequest) (JoinAnswer, error) {
 	return JoinAnswer{NewFiles: admission.NewFiles, Replays: admission.Replays}, nil
 }
 
-func (s Service) policy(chosen *Policy) policy.Policy {
-	if chosen == nil {
-		return s.Policy
+func (s Service) policy(chosen *Policy, warm bool) policy.Policy {
+	p := s.Policy
+	if chosen != nil {
+		p = policy.Policy(*chosen)
 	}
-	return policy.Policy(*chosen)
+	p.Warm = warm
+	return p
 }
 
 // Next implements Coordinator.
 func (s Service) Next(ctx context.Context, r NextRequest) (answer NextAnswer, err error) {
 	step := balance.Step{
 		Project: s.Project, Pipeline: s.Pipeline, Job: s.Job, Group: r.Group, Node: r.Node,
-		After: r.After, Replays: r.Replays, Files: r.Files, Policy: s.policy(r.Policy),
+		After: r.After, Replays: r.Replays, Files: r.Files, Policy: s.policy(r.Policy, r.Warm),
 	}
 	switch {
 	case r.Node < 1 || r.Node > MaxNodes:
@@ -118,7 +120,7 @@ func (s Service) Next(ctx context.Context, r NextRequest) (answer NextAnswer, er
 
 func (r *Result) forStore() *balance.Result {
 	result := &balance.Result{
-		ExitCode: r.ExitCode, Seconds: r.Seconds, BadReport: r.BadReport, NoCases: r.NoCases,
+		ExitCode: r.ExitCode, Seconds: r.Seconds, BadReport: r.BadReport, NoCases: r.NoCases, Last: r.Last,
 		Files: make(map[string]balance.FileResult, len(r.Files)), Blobs: make(map[string]int64, len(r.Files)),
 	}
 	for _, f := range r.Files {

@@ -70,6 +70,10 @@ type JoinRequest struct {
 	TimingsKey string       `json:"timings_key"`
 	Policy     *Policy      `json:"policy,omitempty"` // nil for the admin's
 
+	// Accounted says that a framework accounts for each file. Warm says that one process serves the node, so a batch costs no start-up.
+	Accounted bool `json:"accounted,omitempty"`
+	Warm      bool `json:"warm,omitempty"`
+
 	// These two count only where the transport doesn't tell them, as with an ID token.
 	JobName         string    `json:"job_name"`
 	PipelineCreated time.Time `json:"pipeline_created_at"`
@@ -95,6 +99,7 @@ type NextRequest struct {
 	Replays     int      `json:"replays,omitempty"` // as the join gave it
 	Files       int      `json:"files"`             // in the run
 	Policy      *Policy  `json:"policy,omitempty"`  // nil for the admin's
+	Warm        bool     `json:"warm,omitempty"`
 	SecondsLeft *float64 `json:"seconds_left,omitempty"`
 }
 
@@ -106,6 +111,8 @@ type Result struct {
 	Files     PerFile[FileResult] `json:"files,omitempty"`
 	// NoCases says that the batch's reports were read, and had no test case. A job that allows an empty run never says so.
 	NoCases bool `json:"no_cases,omitempty"`
+	// Last says that the batch failed, and the node takes no more, as after pytest's -x.
+	Last bool `json:"last,omitempty"`
 }
 
 // FileResult is what is known of one file of a batch.

@@ -108,15 +108,28 @@ func (r Reports) Read(ctx context.Context, files []string, run int) (reading Rea
 			return nil
 		}))
 	}
-	if all := sortedSet(slices.Concat(declared, chosen)); run > 0 && len(all) > 0 {
-		moves := make([]move, len(all))
-		for i, report := range all {
-			moves[i] = r.setAside(report, run)
-		}
-		err = errors.Join(err, r.Disk.move(ctx, moves))
+	if run > 0 {
+		err = errors.Join(err, r.moveAside(ctx, sortedSet(slices.Concat(declared, chosen)), run))
 	}
 	if err != nil {
 		reading.Problems = append(reading.Problems, fmt.Errorf("can't read the reports: %w", err))
 	}
 	return reading
+}
+
+// SetAside is Read for a job that learns from its framework, and only merges its reports.
+func (r Reports) SetAside(ctx context.Context, run int) error {
+	reports, err := r.written(ctx, slices.Concat(r.declared(), r.chosen()))
+	return errors.Join(err, r.moveAside(ctx, reports, run))
+}
+
+func (r Reports) moveAside(ctx context.Context, reports []string, run int) error {
+	if len(reports) == 0 {
+		return nil
+	}
+	moves := make([]move, len(reports))
+	for i, report := range reports {
+		moves[i] = r.setAside(report, run)
+	}
+	return r.Disk.move(ctx, moves)
 }

@@ -81,13 +81,12 @@ func (c Command) run(ctx context.Context) (int, error) {
 		return 0, err
 	}
 
-	tests, testsErr := newTestCommand(c.Args, c.Variables, w.Job.Reports...)
-	w.Settings, err = ReadSettings(c.Variables, w.Job)
 	if !underDriver(c.Variables) {
 		c.warnOfUnknownVariables()
 		w.blindToArtifacts = true
 	}
-	if err = errors.Join(err, testsErr); err != nil {
+	tests, err := c.configure(ctx, &w)
+	if err != nil {
 		return 0, err
 	}
 	w.Selection.ScriptBegan = scriptBegan(c.Variables)
@@ -96,6 +95,32 @@ func (c Command) run(ctx context.Context) (int, error) {
 		_, err = watcher.End(ctx, api.EndRequest{Worker: w.Name})
 	}
 	return code, err
+}
+
+// configure gives the worker its settings, and returns what runs its batches.
+func (c Command) configure(ctx context.Context, w *Worker) (Tests, error) {
+	v := c.Variables
+	f, err := findFramework(v.text("PTB_FRAMEWORK"))
+	if err != nil {
+		return nil, err
+	}
+	if f == nil {
+		tests, testsErr := newTestCommand(c.Args, v, w.Job.Reports...)
+		w.Settings, err = ReadSettings(v, w.Job)
+		return tests, errors.Join(err, testsErr)
+	}
+	w.session = &session{framework: f, usualGlob: !v.selects() && v.text("PTB_EXCLUDE") == "", log: c.Log}
+	w.session.args, err = keepFirstFile(c.Args) // the framework's options are appended, and must get through too
+	if err == nil && !v.selects() {
+		v, err = withUsualFiles(ctx, v, f, c.Args, w.Job.Checkout, w.Job.Scratch)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var acceptErr error
+	w.session.accept, acceptErr = acceptedCodes(v)
+	w.Settings, err = ReadSettings(v, w.Job)
+	return w.session, errors.Join(err, acceptErr)
 }
 
 // warnOfUnknownVariables is for a job that has no driver to do so.
@@ -112,7 +137,7 @@ func (c Command) warnOfUnknownVariables() {
 
 // runForFirstRelease takes batches from a driver that does the listing and the joining itself.
 func (c Command) runForFirstRelease(ctx context.Context, driver *api.Client) (int, error) {
-	if c.Mode != balance.Queue || len(c.NewFlags) > 0 {
+	if c.Mode != balance.Queue || len(c.NewFlags) > 0 || c.Variables.text("PTB_FRAMEWORK") != "" {
 		return 0, fmt.Errorf("the runner's driver is too old for `ptb %s`; upgrade ptb on this host", strings.Join(append([]string{string(c.Mode)}, c.NewFlags...), " --"))
 	}
 	tests, err := newTestCommand(c.Args, c.Variables)

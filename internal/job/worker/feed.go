@@ -38,6 +38,7 @@ func (w Worker) Join(ctx context.Context, listing jobfiles.Listing) (*Feed, erro
 	request := api.JoinRequest{
 		Place: w.Place, Worker: w.Name, Mode: w.Mode, Dir: w.Dir, TimingsKey: w.TimingsKey, Policy: w.Policy,
 		JobName: w.Job.Name, PipelineCreated: w.Job.PipelineCreated, Digest: balance.Digest(listing.Files),
+		Accounted: w.session != nil, Warm: w.warm(),
 	}
 	answer, err := w.Coordinator.Join(ctx, request)
 	if api.CodeOf(err) == api.NeedFiles {
@@ -90,12 +91,12 @@ func (f *Feed) Next(ctx context.Context, last *api.Result) (*Batch, error) {
 
 func (f *Feed) claim(ctx context.Context, last *api.Result) (*Batch, error) {
 	if f.alone {
-		return f.everythingElse(), nil
+		return f.everythingElse(last), nil
 	}
 	w := f.worker
 	request := api.NextRequest{
 		Group: w.Place.Group, Node: w.Place.Node, After: len(f.batches), Result: f.withBlobs(last),
-		Replays: f.replays, Files: len(f.listing.Files), Policy: w.Policy,
+		Replays: f.replays, Files: len(f.listing.Files), Policy: w.Policy, Warm: w.warm(),
 	}
 	if !w.Job.Deadline.IsZero() {
 		request.SecondsLeft = new(time.Until(w.Job.Deadline).Seconds())
@@ -113,7 +114,7 @@ func (f *Feed) claim(ctx context.Context, last *api.Result) (*Batch, error) {
 		if err := f.goOnAlone(ctx, err); err != nil {
 			return nil, err
 		}
-		return f.everythingElse(), nil
+		return f.everythingElse(last), nil
 	case answer.Batch == nil:
 		return nil, nil
 	}
@@ -161,7 +162,7 @@ func (f *Feed) withBlobs(last *api.Result) *api.Result {
 	return &result
 }
 
-func (f *Feed) everythingElse() *Batch {
+func (f *Feed) everythingElse(last *api.Result) *Batch {
 	had := map[string]bool{}
 	for _, batch := range f.batches {
 		for _, file := range batch.Files {
@@ -169,7 +170,7 @@ func (f *Feed) everythingElse() *Batch {
 		}
 	}
 	rest := slices.DeleteFunc(f.listing.Paths(), func(name string) bool { return had[name] })
-	if len(rest) == 0 {
+	if len(rest) == 0 || last != nil && last.Last {
 		return nil
 	}
 	return &Batch{Delivery: jobfiles.Delivery{Files: rest}, Title: "running all " + human.Count(len(rest), "remaining file")}

@@ -8,10 +8,21 @@ import (
 	"strings"
 
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
+	"gitlab.com/ptb-ci/ptb/internal/job/framework/gotest"
+	"gitlab.com/ptb-ci/ptb/internal/job/framework/jest"
+	"gitlab.com/ptb-ci/ptb/internal/job/framework/minitest"
+	"gitlab.com/ptb-ci/ptb/internal/job/framework/phpunit"
+	"gitlab.com/ptb-ci/ptb/internal/job/framework/playwright"
+	"gitlab.com/ptb-ci/ptb/internal/job/framework/pytest"
+	"gitlab.com/ptb-ci/ptb/internal/job/framework/rspec"
+	"gitlab.com/ptb-ci/ptb/internal/job/framework/vitest"
 )
 
 // Frameworks are those that --framework takes.
-var Frameworks = []framework.Framework{}
+var Frameworks = []framework.Framework{
+	pytest.Framework{}, rspec.Framework{}, minitest.Framework{},
+	jest.Framework{}, vitest.Framework{}, playwright.Framework{}, gotest.Framework{}, phpunit.Framework{},
+}
 
 // findFramework returns nil for a job that names none.
 func findFramework(name string) (framework.Framework, error) {
@@ -49,8 +60,9 @@ func withUsualFiles(ctx context.Context, v Variables, f framework.Framework, arg
 		if err := os.MkdirAll(scratch, 0o755); err != nil {
 			return v, err
 		}
-		if glob, list = "", filepath.Join(scratch, "items"); os.WriteFile(list, []byte(strings.Join(items, "\n")), 0o644) != nil {
-			return v, fmt.Errorf("can't write %s", list)
+		glob, list = "", filepath.Join(scratch, "items")
+		if err := os.WriteFile(list, []byte(strings.Join(items, "\n")), 0o644); err != nil {
+			return v, err
 		}
 	}
 	return func(name string) string {

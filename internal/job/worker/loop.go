@@ -3,8 +3,10 @@ package worker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -33,6 +35,7 @@ type source interface {
 type loop struct {
 	source   source
 	tests    Tests
+	session  *session // the same as tests, with --framework
 	mode     balance.Mode
 	reports  jobfiles.Reports
 	log      joblog.Log
@@ -46,7 +49,7 @@ type loop struct {
 
 // drain runs batches until none is left, and returns the exit code of their failures.
 func (l *loop) drain(ctx context.Context) (code int, err error) {
-	if l.reports.Expected() {
+	if l.reports.Expected() || l.session != nil {
 		if err := l.reports.Begin(ctx); err != nil {
 			l.log.Warn("can't watch for reports: %v", err)
 		}
@@ -56,6 +59,27 @@ func (l *loop) drain(ctx context.Context) (code int, err error) {
 			MergeReports(ctx, l.reports.Checkout, l.log)
 		}
 	}()
+	code, err = l.runBatches(ctx)
+	if l.session == nil {
+		return code, err
+	}
+	code, failure := l.session.finish(ctx)
+	if ctx.Err() != nil {
+		return code, cmp.Or(err, failure)
+	}
+	return code, errors.Join(err, failure)
+}
+
+// setAsideReports keeps the reports of a framework's process from the next one.
+func (l *loop) setAsideReports(ctx context.Context, named []string) {
+	l.setAside = true
+	l.reports.Declared = slices.Compact(slices.Sorted(slices.Values(slices.Concat(l.reports.Declared, named))))
+	if err := l.reports.SetAside(context.WithoutCancel(ctx), l.session.processes); err != nil {
+		l.log.Warn("setting the reports aside, to merge them later: %v", err)
+	}
+}
+
+func (l *loop) runBatches(ctx context.Context) (code int, err error) {
 	for last := (*api.Result)(nil); ; {
 		batch, err := l.source.Next(ctx, last)
 		if err != nil || batch == nil {
@@ -78,8 +102,8 @@ func MergeReports(ctx context.Context, checkout jobfiles.Checkout, log joblog.Lo
 }
 
 func (l *loop) runBatch(ctx context.Context, batch *Batch) (*api.Result, error) {
-	parts, result := l.tests.Parts(batch.Delivery), &api.Result{NoCases: l.reports.Expected()}
-	l.setAside = l.reports.Expected() && (l.mode != balance.Split || len(parts) > 1)
+	parts, result := l.tests.Parts(batch.Delivery), &api.Result{NoCases: l.reports.Expected() || l.session != nil}
+	l.setAside = l.setAside || l.reports.Expected() && (l.mode != balance.Split || len(parts) > 1)
 	for i, part := range parts {
 		l.runs++
 		title := batch.Title
@@ -95,6 +119,10 @@ func (l *loop) runBatch(ctx context.Context, batch *Batch) (*api.Result, error) 
 			return nil, err
 		}
 		result.ExitCode = worse(result.ExitCode, code)
+		if l.session != nil {
+			l.session.addTo(result, began)
+			continue
+		}
 		result.Seconds += time.Since(began).Seconds()
 		if l.reports.Expected() {
 			l.readReports(ctx, part.Files, code, result)
@@ -103,7 +131,7 @@ func (l *loop) runBatch(ctx context.Context, batch *Batch) (*api.Result, error) 
 	return result, nil
 }
 
-// runInSection runs the tests in a collapsed section of the log, unless they run only once.
+// runInSection runs the tests in a collapsed section of the log, unless they run in one process.
 // GitLab fixes whether a section is collapsed when it starts, so output that matters is repeated in an open one.
 func (l *loop) runInSection(ctx context.Context, part jobfiles.Delivery, title string) (int, error) {
 	if warning := l.tests.Warning(l.reports.Checkout, part); warning != "" && !l.warnedOfDelivery {
@@ -112,6 +140,8 @@ func (l *loop) runInSection(ctx context.Context, part jobfiles.Delivery, title s
 	}
 	if l.mode == balance.Split {
 		l.log.Say("%s", title)
+	}
+	if l.mode == balance.Split || l.session != nil && l.session.warm() {
 		return l.tests.Run(ctx, l.reports.Checkout, part, os.Stdout, os.Stderr)
 	}
 	output, err := newTee()

@@ -17,7 +17,7 @@ import (
 var (
 	// jobSets are the variables that a job may set, with those that only the driver reads.
 	jobSets = []string{
-		"PTB_GLOB", "PTB_EXCLUDE", "PTB_LIST", "PTB_DIR", "PTB_ALLOW_EMPTY", "PTB_GROUP", "PTB_NODE", "PTB_MODE", "PTB_POLICY",
+		"PTB_GLOB", "PTB_EXCLUDE", "PTB_LIST", "PTB_DIR", "PTB_ALLOW_EMPTY", "PTB_FRAMEWORK", "PTB_GROUP", "PTB_NODE", "PTB_MODE", "PTB_POLICY",
 		"PTB_TIMINGS_KEY", "PTB_REPORTS", "PTB_ON_ERROR", "PTB_ACCEPT_EXIT_CODE", "PTB_NO_APPEND",
 		"PTB_URL", "PTB_ID_TOKEN", "PTB_SERVER_RETRY", "PTB_INTERRUPTIBLE", "PTB_AUTO_CANCEL",
 	}

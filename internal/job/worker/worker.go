@@ -27,8 +27,11 @@ type Worker struct {
 	Log         joblog.Log
 	Version     string
 
-	blindToArtifacts bool // only the driver sees artifacts:reports:junit
+	session          *session // with --framework
+	blindToArtifacts bool     // only the driver sees artifacts:reports:junit
 }
+
+func (w Worker) warm() bool { return w.session != nil && w.session.warm() }
 
 // Checkout is where the worker's files are.
 func (w Worker) Checkout() jobfiles.Checkout {
@@ -45,14 +48,18 @@ func (w Worker) Work(ctx context.Context, tests Tests) (code int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	if w.blindToArtifacts && len(w.Reports) == 0 {
+	if w.blindToArtifacts && w.session == nil && len(w.Reports) == 0 {
 		w.Log.Say("for exact timings, have the tests write a JUnit report, and name it in PTB_REPORTS; until then each batch's time is divided among its files")
 	}
 	reports := jobfiles.Reports{Checkout: w.Checkout(), Declared: w.Job.Reports, Chosen: w.Reports}
 	if reports.Expected() {
 		reports.Listed = junit.NewMatcher(listing.Paths())
 	}
-	code, err = (&loop{source: feed, tests: tests, mode: w.Mode, reports: reports, log: w.Log, deadline: w.Job.Deadline}).drain(ctx)
+	l := &loop{source: feed, tests: tests, session: w.session, mode: w.Mode, reports: reports, log: w.Log, deadline: w.Job.Deadline}
+	if w.session != nil {
+		w.session.begin(w.Checkout(), listing, w.Place, func(named []string) { l.setAsideReports(ctx, named) })
+	}
+	code, err = l.drain(ctx)
 	if ctx.Err() == nil || code != 0 { // after a cancel, the batches help only to repeat a failure
 		feed.Summarize(code != 0 || err != nil)
 	}

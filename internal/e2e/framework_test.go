@@ -1,0 +1,33 @@
+package e2e
+
+import (
+	"maps"
+	"os"
+	"slices"
+	"testing"
+
+	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
+)
+
+// frameworkSite is a project with the given files, on a runner with no driver.
+//
+// Its tests append a line to the file $RECORD, so that s.ran and s.eachFileOnce show what really ran.
+// The lines that a whole run should record are expected.
+func frameworkSite(t *testing.T, files map[string]string, expected ...string) *site {
+	s := newSite(t).withServer()
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		s.write(name, files[name])
+	}
+	s.files = slices.Sorted(slices.Values(expected))
+	s.variables = append(s.variables, "RECORD="+s.out+"/$CI_JOB_ID")
+	return s
+}
+
+// withNode is a job whose project has the JavaScript frameworks.
+func (s *site) withNode(script ...string) tr.Job {
+	modules := os.Getenv("PTB_TEST_NODE_MODULES")
+	if modules == "" {
+		s.Skip("skipped: `make test` installs the JavaScript frameworks")
+	}
+	return s.plain(append([]string{"ln -s " + modules + " node_modules"}, script...)...).With("NPM_CONFIG_OFFLINE=true", "NPM_CONFIG_UPDATE_NOTIFIER=false")
+}
