@@ -1,19 +1,13 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"gitlab.com/ptb-ci/ptb/balance/policy"
-	"gitlab.com/ptb-ci/ptb/internal/report"
-	"gitlab.com/ptb-ci/ptb/internal/sim"
-	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
 	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
@@ -95,72 +89,6 @@ func BenchmarkTenTimesTheSize(b *testing.B) {
 	b.ReportMetric(bigSeconds/seconds, "x-time")
 	b.ReportMetric(bigMegabytes/megabytes, "x-memory")
 	b.ReportMetric(bigMegabytes, "MB")
-}
-
-func BenchmarkAgainstKnapsack(b *testing.B) {
-	b.Run("EqualNodes", func(b *testing.B) { againstKnapsack(b, 1) })
-	b.Run("OneAtHalfSpeed", func(b *testing.B) { againstKnapsack(b, 2) })
-}
-
-// againstKnapsack gives both tools the same timings, from the suite's revision before the one that runs.
-// On one node, each spec sleeps slowdown times as long as on the others.
-func againstKnapsack(b *testing.B, slowdown float64) {
-	const scale, nodes, slowNode = 1.0 / 12, 8, 3
-	ts.Need(b, "knapsack")
-	s, revisions := direct(b), fixtures.Suite(b, "identity-idp")
-	scaled := func(revision map[string]float64) map[string]float64 {
-		for path := range revision {
-			revision[path] *= scale
-		}
-		return revision
-	}
-	before, actual := scaled(revisions[len(revisions)-2]), scaled(revisions[len(revisions)-1])
-	for path, seconds := range actual {
-		s.write(path, fmt.Sprintf(`RSpec.describe(__FILE__) { it("runs") { sleep %f * ENV["SLOWDOWN"].to_f } }`, seconds))
-	}
-	s.write("knapsack_rspec_report.json", string(ts.Must(json.Marshal(before))(b)))
-	s.write("bin/bundle", "#!/bin/sh\nshift\nexec \"$@\"\n") // Knapsack calls `bundle exec rspec`
-	s.teach(before)
-	run := func(job tr.Job) []tr.Result {
-		job.JUnit = []string{"rspec.xml"}
-		jobs := job.With("SLOWDOWN=1").Parallel(nodes)
-		jobs[slowNode] = jobs[slowNode].With(fmt.Sprint("SLOWDOWN=", slowdown))
-		results, cases := s.green(jobs...), 0
-		for _, r := range results {
-			cases += strings.Count(read(b, r.Artifacts+"/rspec.xml"), "<testcase")
-		}
-		if cases != len(actual) {
-			b.Fatalf("%d of %d files ran", cases, len(actual))
-		}
-		return results
-	}
-	const options = "-f progress -r rspec_junit_formatter -f RspecJunitFormatter -o rspec.xml"
-	knapsack := span(run(s.plain(`PATH=$PWD/bin:$PATH knapsack rspec "` + options + `"`).With("KNAPSACK_TEST_FILE_PATTERN=spec/**/*_spec.rb")))
-	results := run(s.job("ptb queue -- rspec " + options).With("PTB_GLOB=spec/**/*_spec.rb"))
-
-	// The simulator gets the true times, the nodes' speeds and starts, and the start-up cost that ptb measured.
-	g := decode[report.Report](b, s.ptb("report", "--json", "--pipeline", fmt.Sprint(results[0].Job.Pipeline.ID))).Groups[0]
-	w := sim.World{Actual: actual, Startup: g.Startup}
-	for _, a := range g.Attempts {
-		w.Nodes = append(w.Nodes, sim.Node{Start: a.Batches[0].Start, Speed: 1})
-	}
-	w.Nodes[slowNode].Speed = 1 / slowdown
-	var files []policy.File
-	history := map[string]policy.Timing{}
-	for _, path := range slices.Sorted(maps.Keys(actual)) {
-		files = append(files, policy.File{Path: path})
-	}
-	for path, seconds := range before {
-		history[path] = policy.Timing{Seconds: seconds}
-	}
-	policy.Guess(files, history)
-	simulated := w.Queue(files, policy.Policy{}, policy.Experience{}).End
-
-	fmt.Println(g.Timeline(g.Span()))
-	b.ReportMetric(knapsack, "knapsack-s")
-	b.ReportMetric(span(results), "ptb-s")
-	b.ReportMetric(100*(1-span(results)/knapsack), "%-sooner")
-	b.ReportMetric(100*(simulated/span(results)-1), "%-simulator-off")
 }
 
 // The costs to a job of a stop, and of Redis hanging.
