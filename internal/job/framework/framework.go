@@ -41,6 +41,7 @@ type Setup struct {
 	Process   int    // counts this node's processes, from 1
 	Label     string // differs for each process of the pipeline, and is safe in a file's name
 	Scratch   string // an empty folder for this process, outside the checkout
+	Shared    string // a folder outside the checkout, in which a process can leave files for the node's next one
 }
 
 // File is a test file, or another item such as a Go package.

@@ -117,6 +117,7 @@ func (s *session) start(ctx context.Context, scratch string, stdout, stderr *os.
 	s.adapter, err = startAdapter(ctx, s.framework, framework.Setup{
 		Args: s.args, Files: s.account.open(), All: s.all, UsualGlob: s.usualGlob,
 		Process: s.processes, Label: fmt.Sprint(s.label, "-", s.processes), Scratch: filepath.Join(scratch, fmt.Sprint("process-", s.processes)),
+		Shared: scratch,
 	}, stdout, stderr)
 	return err
 }
