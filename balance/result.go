@@ -18,6 +18,8 @@ type Result struct {
 	// BadReport says that a report was missing, cut off or about other files.
 	// The batch's wall time then teaches only files that have no history.
 	BadReport bool
+	// Untimed says that the framework timed no file, as when all results came from its cache. The wall time then teaches nothing.
+	Untimed bool
 	// Last says that the node takes no more. It counts only for a batch that failed, whose node is red.
 	Last bool
 	// NoCases says that its reports were read, and had no test case.
@@ -94,6 +96,9 @@ func (c *call) save(ctx context.Context, conn *pgx.Conn) error {
 	}
 	if !first { // a copy of this step has just done all this
 		return c.read(ctx, conn)
+	}
+	if c.Result.Untimed {
+		return nil
 	}
 	taught := lesson{timings: c.timings, group: c.run.group, samples: batch.Samples(files, overhead), ids: ids, blobs: c.Result.Blobs}
 	if err := taught.learnQuickly(ctx, conn); err != nil {

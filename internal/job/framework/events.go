@@ -25,6 +25,7 @@ type Event struct {
 	Case    string  `json:"case,omitempty"`
 	Seconds float64 `json:"seconds,omitempty"`
 	Text    string  `json:"text,omitempty"`
+	Untimed bool    `json:"untimed,omitempty"` // Seconds says nothing of the file, as when its result came from a cache
 }
 
 // Kind says what an event means, and which of its fields count.

@@ -51,7 +51,7 @@ func (a *account) add(event framework.Event) {
 			e.failed = e.failed || event.Kind == framework.Failed
 			a.inCase = ""
 		default:
-			e.closed, e.timed = true, true
+			e.closed, e.timed = true, !event.Untimed
 			e.seconds += event.Seconds
 			e.failed = e.failed || event.Kind == framework.Broken
 			if a.inHand == e {

@@ -214,7 +214,7 @@ func (s *session) addTo(result *api.Result, began time.Time) {
 		took = min(took, files)
 	}
 	result.Seconds += took
-	result.Last = s.halted
+	result.Last, result.Untimed = s.halted, len(result.Files) == 0
 }
 
 // finish ends a warm process, which now writes its reports and runs its last hooks. It returns the node's
