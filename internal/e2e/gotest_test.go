@@ -1,0 +1,137 @@
+package e2e
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
+)
+
+// singleItemBatches has each batch hold a single file.
+const singleItemBatches = "PTB_POLICY=fixed:0.001/0.001/1"
+
+// goModule is a module whose tests record that they ran. Each source is the body of a test file in the folder that its key names.
+func goModule(folder, module string, sources map[string]string) map[string]string {
+	files := map[string]string{
+		path.Join(folder, "go.mod"): "module " + module + "\n\ngo 1.19\n",
+		path.Join(folder, "log/log.go"): `package log
+import "os"
+func Ran(name string) {
+	if file, err := os.OpenFile(os.Getenv("RECORD"), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644); err == nil {
+		file.WriteString(name + "\n")
+	}
+}`,
+	}
+	for name, source := range sources {
+		files[path.Join(folder, name, "a [b]_test.go")] = fmt.Sprintf("package p\nimport (\"os\"; \"testing\"; . %q)\nvar _ = os.Exit\n%s\n", module+"/log", source)
+	}
+	return files
+}
+
+func goTestOf(name string) string {
+	return fmt.Sprintf(`func TestRuns(t *testing.T) { Ran(%q); t.Log("a passing test's log") }`, name)
+}
+
+func (s *site) omitsAll(text string, words ...string) {
+	s.Helper()
+	for _, unwanted := range words {
+		if strings.Contains(text, unwanted) {
+			s.Errorf("didn't expect %q in:\n%.8000s", unwanted, text)
+		}
+	}
+}
+
+func TestGoRecipesAndCoverage(t *testing.T) {
+	jobs, _ := recipes(t, "frameworks/go.md")
+	files := goModule(".", "example.com/shop", map[string]string{"cart": goTestOf("cart"), "tax": `func TestRuns(t *testing.T) { Ran("tax"); rate() }`})
+	files["tax/tax.go"] = "package p\nfunc rate() int { return 1 }\nfunc unused() int { return 2 }\n"
+	s := frameworkSite(t, files, "cart", "tax")
+
+	nodes := s.green(s.jobOf(jobs["go"]).Parallel(2)...)
+	s.eachFileOnce(nodes...)
+	log := nodes[0].Log + nodes[1].Log
+	s.says(log, "ok  \texample.com/shop/cart\t", "?   \texample.com/shop/log\t[no test files]")
+	s.omitsAll(log, "=== RUN", `"Action"`, "a passing test's log", "PASS\n", "warning")
+	if got := slices.Sorted(maps.Keys(s.timings("test"))); len(got) != 3 || got[0] != "example.com/shop/cart" {
+		t.Errorf("learned %q", got)
+	}
+
+	// Of the module's four statements, only the unused function's doesn't run. The last batch alone has the one of tax.
+	job := s.jobOf(recipe{Script: slices.Concat(jobs["go-cover"].Script, []string{"cp cover-1.out cover-2.out"}, jobs["go-coverage"].Script)}, "echo stale >cover-1.out")
+	r := s.green(job.With(singleItemBatches).Parallel(1)...)[0]
+	s.says(r.Log, "batch 3")
+	if total := s.totals(jobs["go-coverage"], r); total != "total: (statements) 75.0%" {
+		t.Errorf("%s in %s", total, r)
+	}
+}
+
+func TestGoWithGotestsumUnderTheDriver(t *testing.T) {
+	ts.Need(t, "gotestsum")
+	jobs, _ := recipes(t, "frameworks/go.md")
+	s := newSite(t)
+	for name, text := range goModule(".", "example.com/shop", map[string]string{"cart": goTestOf("cart"), "tax": goTestOf("tax")}) {
+		s.write(name, text)
+	}
+	s.files = []string{"cart", "tax"}
+	job := s.jobOf(jobs["gotestsum"]).With("RECORD="+s.out+"/$CI_JOB_ID", "GOTESTSUM_JSONFILE="+s.out+"/events.json", singleItemBatches)
+	r := s.green(job)[0]
+	s.eachFileOnce(r)
+	s.says(read(t, r.Artifacts+"/junit.xml"), `classname="example.com/shop/cart"`, `classname="example.com/shop/tax"`)
+	s.says(read(t, s.out+"/events.json"), "shop/cart", "shop/tax", "shop/log")
+}
+
+func TestGoIsRedUnlessEveryPackageRan(t *testing.T) {
+	files := goModule(".", "example.com/shop", map[string]string{
+		"broken": `func TestRuns(t *testing.T) { Ran(missing) }`,
+		"early":  goTestOf("early") + "\nfunc TestMain(*testing.M) { os.Exit(0) }",
+		"hidden": `func TestMain(m *testing.M) { m.Run(); os.Exit(0) }
+			func TestFails(t *testing.T) { Ran("hidden"); t.Run("a [case]", func(t *testing.T) { t.Error("the reason") }) }`,
+		"aborts": goTestOf("aborts") + `
+			func TestExits(t *testing.T) { t.Log("out of stock"); os.Exit(3) }
+			func TestLater(*testing.T) { Ran("later") }`,
+	})
+	s := frameworkSite(t, files, "aborts", "hidden")
+	r := s.run(s.jobOf(recipe{Script: []string{"ptb queue --framework go -- go test -vet off"}}).With(singleItemBatches))
+	s.eachFileOnce(r)
+	s.red(r, 1, "undefined: missing", "FAIL\texample.com/shop/broken [build failed]",
+		"the tests of example.com/shop/early ended with exit code 0 before they had all run",
+		"--- FAIL: TestFails (", "\n    --- FAIL: TestFails/a_[case] (", "\n        a [b]_test.go:5: the reason",
+		"out of stock", "example.com/shop/aborts ended early, in or after the case TestExits")
+	s.omitsAll(r.Log, "=== RUN", "a passing test's log", "no account")
+	if got := strings.Count(r.Log, "): example.com/shop/"); got != 5 || strings.Count(r.Log, "(exit code 1)") != 4 {
+		t.Errorf("want four failed batches of five in %s", r)
+	}
+}
+
+func TestGoHeedsTheCommandAndLearnsNoCachedTime(t *testing.T) {
+	files := goModule("api", "example.com/api", map[string]string{"unit/a": goTestOf("a"), "unit/tagged": goTestOf("tagged"), "other": goTestOf("other")})
+	tagged := "api/unit/tagged/a [b]_test.go"
+	files[tagged] = "//go:build slow\n\n" + files[tagged] + `func TestUnselected(*testing.T) { Ran("unselected") }`
+	s := frameworkSite(t, files, "a", "tagged")
+	const command = " -- go -C api test -tags slow ./unit/... -run Runs -v"
+	r := s.green(s.jobOf(recipe{Script: []string{
+		"ptb split --framework go --group first" + command,
+		"ptb queue --framework go --group cached" + command + " -json",
+	}}))[0]
+	s.eachFileOnce(r)
+	s.says(r.Log, "\n=== RUN   TestRuns\n", `"Output":"ok  \texample.com/api/unit/tagged\t(cached)\n"`)
+	if first, cached := s.timings("first"), s.timings("cached"); len(first) != 2 || len(cached) != 0 {
+		t.Errorf("learned %v, and from the cache %v", first, cached)
+	}
+
+	ts.Check(t, os.WriteFile(s.out+"/go", []byte("#!/bin/sh\necho go version go1.18.10 linux/amd64\n"), 0o755))
+	for script, advice := range map[string]string{
+		"-- make test":                              "not a script or a make target",
+		"-- go test -C api ./nowhere":               `no Go package at "./nowhere"`,
+		"--glob '**/*_test.go' -- go test":          "isn't a package's import path",
+		"-- gotestsum --rerun-fails=2 -- ./...":     "with --rerun-fails",
+		"--list - -- $OUT/go test <<<example.com/a": "needs go1.19 or later, and this is go1.18.10",
+	} {
+		s.red(s.run(s.jobOf(recipe{Script: []string{"ptb queue --framework go " + script}})), 1, advice)
+	}
+}
