@@ -2,18 +2,60 @@
 package phpunit
 
 import (
+	"embed"
 	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
 
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 )
+
+//go:embed adapter/*.php
+var adapter embed.FS
 
 // Framework implements framework.Framework.
 type Framework struct{}
 
 // Describe implements framework.Framework.
-func (Framework) Describe() framework.Description { return framework.Description{Name: "phpunit"} }
+func (Framework) Describe() framework.Description {
+	return framework.Description{Name: "phpunit", Glob: "**/*{Test.php,.phpt}"}
+}
 
-// Prepare implements framework.Framework.
-func (Framework) Prepare(framework.Setup) (framework.Launch, error) {
-	return framework.Launch{}, errors.New("this framework isn't supported yet")
+// Prepare implements framework.Framework. The adapter enters as PHPUnit's bootstrap script, and hands the job's own back to PHPUnit.
+func (Framework) Prepare(s framework.Setup) (framework.Launch, error) {
+	if err := os.CopyFS(s.Scratch, adapter); err != nil {
+		return framework.Launch{}, err
+	}
+	bootstrap, _ := s.Option("--bootstrap")
+	return framework.Launch{
+		Args:  append(withoutBootstrap(s.Args), "--bootstrap="+filepath.Join(s.Scratch, "adapter", "bootstrap.php")),
+		Env:   []string{"PTB_PHPUNIT_BOOTSTRAP=" + bootstrap, "PTB_PHPUNIT_COVERAGE=" + filepath.Join(s.Shared, "phpunit-coverage")},
+		After: func(func(framework.Event)) error { return removeConfiguration(s) },
+	}, nil
+}
+
+// withoutBootstrap is needed because PHPUnit 11 and later object to an option that is given twice.
+func withoutBootstrap(args []string) (rest []string) {
+	for i := 0; i < len(args); i++ {
+		if args[i] == "--bootstrap" {
+			i++
+		} else if !strings.HasPrefix(args[i], "--bootstrap=") {
+			rest = append(rest, args[i])
+		}
+	}
+	return rest
+}
+
+// removeConfiguration removes the batch's copy of the XML configuration, if the adapter has left a link to one.
+func removeConfiguration(s framework.Setup) error {
+	path, err := os.Readlink(filepath.Join(s.Scratch, "configuration"))
+	if err == nil {
+		err = os.Remove(path)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }

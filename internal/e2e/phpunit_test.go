@@ -1,0 +1,158 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
+)
+
+// withEachPHPUnit runs a test with each version. It gets bash that gives a checkout that version.
+func withEachPHPUnit(t *testing.T, test func(t *testing.T, install string)) {
+	t.Parallel()
+	for name, program := range map[string]string{"system": "phpunit", "11": os.Getenv("PTB_TEST_TOOLS") + "/phpunit-11/bin/phpunit"} {
+		t.Run(name, func(t *testing.T) {
+			ts.Need(t, program)
+			test(t, `mkdir -p vendor/bin && ln -s "$(command -v `+program+`)" vendor/bin/phpunit`)
+		})
+	}
+}
+
+// phpTest is a test class whose one usual case records the class's name.
+func phpTest(class, more string) string {
+	return fmt.Sprintf(`<?php class %s extends PHPUnit\Framework\TestCase {
+		function testRuns() { ran(static::class); $this->assertTrue(true); }
+		%s }`, class, more)
+}
+
+const phpBootstrap = `<?php
+function ran($name) { file_put_contents(getenv("RECORD"), $name . getenv("PTB_ADAPTER") . getenv("PTB_PHPUNIT_COVERAGE") . "\n", FILE_APPEND); }
+spl_autoload_register(function ($class) { foreach (glob(__DIR__ . "/{src,tests}/$class.php", GLOB_BRACE) as $file) require_once $file; });`
+
+func TestPHPUnitKeepsTheConfigurationsMeaning(t *testing.T) {
+	jobs, _ := recipes(t, "frameworks/phpunit.md")
+	withEachPHPUnit(t, func(t *testing.T, install string) {
+		s := frameworkSite(t, map[string]string{
+			"bootstrap.php": phpBootstrap,
+			"phpunit.xml.dist": `<phpunit bootstrap="bootstrap.php" defaultTestSuite="unit" failOnEmptyTestSuite="true">
+				<testsuites>
+					<testsuite name="unit"><directory>tests</directory><directory suffix=".phpt">tests</directory><exclude>tests/old</exclude></testsuite>
+					<testsuite name="browser"><directory>browser</directory></testsuite>
+				</testsuites>
+				<groups><exclude><group>slow</group></exclude></groups>
+			</phpunit>`,
+			"tests/-a [id] & 'é':(x)/OddTest.php": phpTest("OddTest", ""),
+			"tests/CartTest.php": phpTest("CartTest", `static function sizes() { usleep(200000); return ["a b" => [1], [2]]; }
+				/** @dataProvider sizes */ #[PHPUnit\Framework\Attributes\DataProvider("sizes")]
+				function testSize($size) { ran("size $size"); $this->markTestSkipped(); }`),
+			"tests/ChildTest.php": `<?php class ChildTest extends OtherBase {}`,
+			"src/OtherBase.php":   strings.Replace(phpTest("OtherBase", ""), "class", "abstract class", 1),
+			"tests/IsolatedTest.php": phpTest("IsolatedTest", `/** @runInSeparateProcess */ #[PHPUnit\Framework\Attributes\RunInSeparateProcess]
+				function testApart() { ran("apart"); $this->assertTrue(true); }`),
+			"tests/SlowTest.php":     strings.Replace(phpTest("SlowTest", ""), "class", `/** @group slow */ #[PHPUnit\Framework\Attributes\Group("slow")]`+"\nclass", 1),
+			"tests/script.phpt":      "--TEST--\nscript\n--FILE--\n<?php require 'bootstrap.php'; ran('script'); echo 1;\n--EXPECT--\n1\n",
+			"tests/old/OldTest.php":  "<?php this isn't PHP",
+			"browser/LoginTest.php":  phpTest("LoginTest", ""),
+			"browser/LogoutTest.php": phpTest("LogoutTest", ""),
+		}, "OddTest", "CartTest", "size 1", "size 2", "ChildTest", "IsolatedTest", "apart", "script")
+
+		job := s.jobOf(jobs["phpunit"], install).With(singleItemBatches)
+		job.Script = append(job.Script, `test -z "$(find . -name '.ptb-*')"`)
+		nodes, cases := s.green(job.Parallel(2)...), 0
+		s.eachFileOnce(nodes...)
+		for _, r := range nodes {
+			s.omitsAll(r.Log, "ptb: warning")
+			report, _ := os.ReadFile(r.Artifacts + "/junit.xml") // a node may have had no file
+			cases += strings.Count(string(report), "<testcase")
+		}
+		if seconds := s.timings("test")["tests/CartTest.php"]; cases != len(s.files) || seconds < 0.2 {
+			t.Errorf("the reports have %d cases, and the file with a slow data provider took %v s", cases, seconds)
+		}
+
+		s.files = []string{"LoginTest", "LogoutTest", "LoginTest", "LogoutTest", "LoginTest"}
+		slices.Sort(s.files)
+		s.eachFileOnce(s.green(s.jobOf(recipe{Script: []string{
+			"ptb split --framework phpunit --group suite -- vendor/bin/phpunit -c phpunit.xml.dist --testsuite browser",
+			"ptb split --framework phpunit --group path -- vendor/bin/phpunit browser --no-configuration --bootstrap bootstrap.php",
+			"ptb split --framework phpunit --group glob --glob '**/LoginTest.php' -- vendor/bin/phpunit browser",
+		}}, install))...)
+	})
+}
+
+func TestPHPUnitIsRedUnlessEveryFileRan(t *testing.T) {
+	withEachPHPUnit(t, func(t *testing.T, install string) {
+		s := frameworkSite(t, map[string]string{
+			"bootstrap.php":         phpBootstrap,
+			"phpunit.xml":           `<phpunit bootstrap="bootstrap.php"><testsuite name="all"><directory suffix=".php">tests</directory></testsuite></phpunit>`,
+			"tests/UnusualSpec.php": phpTest("UnusualSpec", ""),
+			"tests/BrokenTest.php":  "<?php this isn't PHP",
+			"tests/ExitTest.php":    phpTest("ExitTest", `function testExits() { exit(0); }`),
+			"tests/FailsTest.php":   phpTest("FailsTest", `function testFails() { $this->fail("the reason"); }`),
+			"tests/GoodTest.php":    phpTest("GoodTest", ""),
+			"tests/HookTest.php":    phpTest("HookTest", `static function tearDownAfterClass(): void { exit(0); }`),
+			"tests/NeedsTest.php": phpTest("NeedsTest", `/** @depends GoodTest::testRuns */ #[PHPUnit\Framework\Attributes\DependsExternal("GoodTest", "testRuns")]
+				function testNeeds() { ran("needs"); }`),
+		}, "ExitTest", "FailsTest", "GoodTest", "HookTest", "NeedsTest")
+		queue := func(flags, options string) recipe {
+			return recipe{Script: []string{"ptb queue --framework phpunit " + flags + " -- vendor/bin/phpunit " + options}}
+		}
+		r := s.run(s.jobOf(queue("", ""), install).With(singleItemBatches))
+		s.eachFileOnce(r)
+		s.red(r, 1, "tests/UnusualSpec.php; pass --glob", "syntax error", "the reason",
+			"exit code 0 in tests/ExitTest.php, in the case ExitTest::testExits", "exit code 0 in tests/HookTest.php",
+			"NeedsTest::testNeeds didn't run, since it depends on GoodTest")
+		if !strings.Contains(r.Log, "in tests/BrokenTest.php;") {
+			s.says(r.Log, `whose tests may not have run: "tests/BrokenTest.php"`)
+		}
+
+		r = s.run(s.jobOf(queue("--glob 'tests/{Fails,Good}Test.php'", "--stop-on-failure"), install))
+		s.red(r, 1, "--stop-on options ended the run early", "tests/FailsTest.php:3")
+		s.omitsAll(r.Log, "/adapter/")
+		s.red(s.run(s.jobOf(queue("--glob tests/GoodTest.php", "--filter nothing"), install)), 1, "no test ran")
+	})
+}
+
+func TestPHPUnitCoversEveryBatchUnderTheDriver(t *testing.T) {
+	withEachPHPUnit(t, func(t *testing.T, install string) {
+		s, parts := newSite(t), []string{"Cart", "Price", "Tax"}
+		for i, part := range parts {
+			s.write("tests/"+part+"Test.php", phpTest(part+"Test", fmt.Sprintf("function testPart() { $this->assertSame(%[1]d, Shop::part(%[1]d)); }", i)))
+			s.files = append(s.files, part+"Test")
+		}
+		s.write("src/Shop.php", "<?php class Shop { static function part($n) {\n"+
+			"if ($n === 0)\nreturn 0;\nif ($n === 1)\nreturn 1;\nif ($n === 2)\nreturn 2;\nreturn 3;\n} }")
+		s.write("bootstrap.php", phpBootstrap)
+		s.write("phpunit.xml", `<phpunit bootstrap="bootstrap.php"><testsuite name="all"><directory>tests</directory></testsuite>
+			<logging><junit outputFile="build/junit.xml"/></logging></phpunit>`)
+		const command = "vendor/bin/phpunit --coverage-filter src --coverage-text=$OUT/"
+		r := s.green(s.jobOf(recipe{Script: []string{
+			"RECORD=/dev/null " + command + "plain",
+			"RECORD=$OUT/$CI_JOB_ID ptb queue --framework phpunit -- " + command + "queue",
+			"cp build/junit.xml $OUT",
+		}}, install).With(singleItemBatches))[0]
+		s.eachFileOnce(r)
+		s.says(r.Log, "batch 3")
+		s.says(read(t, s.out+"/plain"), "(6/7)")
+		s.says(read(t, s.out+"/queue"), "(6/7)")
+		if cases := strings.Count(read(t, s.out+"/junit.xml"), "<testcase"); cases != 6 || len(s.timings("test")) != 3 {
+			t.Errorf("the report has %d cases, and ptb learned %v", cases, s.timings("test"))
+		}
+	})
+}
+
+// These stand in for an old PHPUnit and for a runner built on a newer one, as far as the loading of the bootstrap script.
+func TestPHPUnitRefusesWhatItCannotAccountFor(t *testing.T) {
+	ts.Need(t, "php")
+	s := frameworkSite(t, map[string]string{
+		"CartTest.php": phpTest("CartTest", ""),
+		"runner.php": `<?php namespace PHPUnit\Runner;
+			class Version { static function series() { return getenv("SERIES"); } }
+			require substr(end($argv), strlen("--bootstrap="));`,
+	})
+	for series, advice := range map[string]string{"8.5": "and this is 8.5; upgrade it", "10.4": "and this is 10.4", "11.5": "run vendor/bin/phpunit itself"} {
+		s.red(s.run(s.plain("ptb queue --framework phpunit -- php runner.php").With("SERIES="+series)), 1, advice)
+	}
+}

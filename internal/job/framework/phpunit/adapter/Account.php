@@ -1,0 +1,160 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ptb;
+
+use ReflectionClass;
+
+/** Tells ptb what becomes of the batch's files, which it knows by their real paths. */
+final class Account
+{
+    /** @var string the folder that ptb has made for this process */
+    public $folder;
+    /** @var string differs for each process of the pipeline */
+    public $label;
+
+    /** @var resource */
+    private $events;
+    /** @var int */
+    private $process;
+    /** @var list<string> */
+    private $batch;
+    /** @var list<string>|null all of the run's files, if the job expects every file of a plain run */
+    private $all;
+    /** @var array<string, float> the seconds so far of each file that PHPUnit is to run */
+    private $seconds = [];
+    /** @var array<string, true> */
+    private $broken = [];
+    /** @var array<string, true> */
+    private $begun = [];
+    /** @var string|null */
+    private $inHand;
+    /** @var int nanoseconds */
+    private $since = 0;
+
+    public function __construct(string $folder)
+    {
+        $start = json_decode(file_get_contents("$folder/start.json"), true);
+        $this->folder = $folder;
+        $this->label = $start['label'];
+        $this->batch = array_values(array_filter(array_map('realpath', $start['files'])));
+        $this->all = $start['usual_glob'] ? array_map('realpath', $start['all']) : null;
+        $this->events = fopen("$folder/events", 'we');
+        $this->process = getmypid();
+    }
+
+    /** @return list<string> */
+    public function batch(): array
+    {
+        return $this->batch;
+    }
+
+    /** @param list<string> $selected the files that a plain run would load */
+    public function select(array $selected): void
+    {
+        $missed = $this->all === null ? [] : array_unique(array_diff($selected, $this->all));
+        if ($missed) {
+            $this->emit('failure', ['text' => sprintf(
+                'PHPUnit would run %d of its files that ptb has not listed, such as %s; pass --glob with patterns that match them',
+                count($missed),
+                reset($missed)
+            )]);
+        }
+        foreach (array_diff($this->batch, $selected) as $file) {
+            $this->emit('ignored', ['file' => $file]);
+        }
+        $this->seconds = array_fill_keys(array_intersect($this->batch, $selected), 0.0);
+        if (!$this->seconds) {
+            echo "PHPUnit's configuration leaves out every file of this batch.\n";
+            exit(0);
+        }
+    }
+
+    /** Counts the time from now on for a file, or with null for none. */
+    public function turnTo(?string $file): void
+    {
+        $now = \hrtime(true);
+        $this->addTime($this->inHand, ($now - $this->since) / 1e9);
+        $this->inHand = $file;
+        $this->since = $now;
+    }
+
+    public function addTime(?string $file, float $seconds): void
+    {
+        if (isset($this->seconds[$file ?? ''])) {
+            $this->seconds[$file] += $seconds;
+        }
+    }
+
+    public function begin(string $file, string $case = ''): void
+    {
+        $this->turnTo($file);
+        $this->emit('began', ['file' => $file, 'case' => $case]);
+    }
+
+    /** @param 'passed'|'failed'|'skipped' $outcome */
+    public function end(string $outcome, string $file, string $case): void
+    {
+        $this->begun[$file] = true;
+        $this->emit($outcome, ['file' => $file, 'case' => $case]);
+    }
+
+    /** PHPUnit skips a case whose dependency hasn't passed in this process, and stays green. */
+    public function checkSkip(string $case, string $message): void
+    {
+        if (!preg_match('/^This test depends on "([^":]+)[^"]*" (to pass|which does not exist)/', $message, $match)) {
+            return;
+        }
+        if (!isset($this->seconds[self::fileOf($match[1])])) {
+            $this->emit('failure', ['text' => "$case didn't run, since it depends on $match[1], which isn't in its batch; "
+                . 'move the two into one class, or leave their files out with --exclude and run them in a job of their own']);
+        }
+    }
+
+    /** Notes a failure outside any case. */
+    public function breakFile(string $file): void
+    {
+        $this->broken[$file] = $this->begun[$file] = true;
+    }
+
+    /** Accounts for the files only now, since PHPUnit writes its failures and reports at the very end. */
+    public function finish(bool $halted): void
+    {
+        $this->turnTo(null);
+        foreach ($halted ? array_intersect_key($this->seconds, $this->begun) : $this->seconds as $file => $seconds) {
+            $kind = isset($this->broken[$file]) ? 'broken' : 'finished';
+            $this->emit($kind, ['file' => $file, 'seconds' => $seconds, 'untimed' => $halted]);
+        }
+        if ($halted) {
+            $this->emit('halted', ['text' => "one of PHPUnit's --stop-on options"]);
+        }
+    }
+
+    public function report(string $path): void
+    {
+        if (strpos($path, '://') === false) {
+            $this->emit('report', ['file' => $path[0] === '/' ? $path : getcwd() . "/$path"]);
+        }
+    }
+
+    public function refuse(string $text): void
+    {
+        $this->emit('refused', ['text' => $text]);
+        exit(2);
+    }
+
+    /** Returns '' for a name that is no class. */
+    public static function fileOf(string $class): string
+    {
+        return class_exists($class) ? (string) (new ReflectionClass($class))->getFileName() : '';
+    }
+
+    /** @param array<string, string|float|bool> $fields */
+    private function emit(string $kind, array $fields): void
+    {
+        if (getmypid() === $this->process) { // a test may have forked
+            fwrite($this->events, json_encode(['event' => $kind] + $fields, JSON_INVALID_UTF8_SUBSTITUTE) . "\n");
+        }
+    }
+}
