@@ -1,0 +1,62 @@
+package e2e
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
+)
+
+func TestMonorepoExamples(t *testing.T) {
+	ts.Need(t, "mocha")
+	ts.Need(t, "phpunit")
+	jobs, _ := recipes(t, "monorepos.md")
+	files := map[string]string{
+		"web/package.json": "{}", "web/test/menu.test.js": mochaTest("menu"), "test/top.test.js": mochaTest("outside web"),
+		"shop/phpunit.xml":        `<phpunit bootstrap="bootstrap.php"><testsuite name="all"><directory>tests</directory></testsuite></phpunit>`,
+		"shop/bootstrap.php":      phpBootstrap,
+		"shop/tests/CartTest.php": phpTest("CartTest", ""), "shop/tests/TaxTest.php": phpTest("TaxTest", ""),
+	}
+	maps.Copy(files, goModule("services/api", "example.com/api", map[string]string{"v1": `func TestRuns(t *testing.T) { Ran("api"); if os.Getenv("FAIL") != "" { t.Fail() } }`}))
+	maps.Copy(files, goModule("services/mail", "example.com/mail", map[string]string{"v1": goTestOf("mail")}))
+	s := frameworkSite(t, files)
+	const install = `cd web && ` + installMocha + ` && cd .. && mkdir -p shop/vendor/bin && ln -s "$(command -v phpunit)" shop/vendor/bin`
+	pipeline := s.plain().Pipeline
+	job := func(name string) tr.Job {
+		j := s.jobOf(jobs[name], install)
+		j.Pipeline, j.Name = pipeline, name
+		return j
+	}
+	runs := func(j tr.Job, expected ...string) []tr.Result {
+		s.Helper()
+		nodes := s.green(j.Parallel(2)...)
+		s.files = expected
+		s.eachFileOnce(nodes...)
+		return nodes
+	}
+
+	runs(job("web"), "menu")
+	runs(job("shop"), "CartTest", "TaxTest")
+	runs(job("services"), "api", "mail")
+	s.says(s.green(job("verify"))[0].Log, "web: 1 file", "shop: 2 files", "services/api: 2 files", "services/mail: 2 files")
+	if got := slices.Sorted(maps.Keys(s.timings("shop"))); !slices.Equal(got, []string{"tests/CartTest.php", "tests/TaxTest.php"}) {
+		t.Errorf("learned %q", got)
+	}
+
+	// In this pipeline the rules have left the other jobs out.
+	base := "CI_MERGE_REQUEST_DIFF_BASE_SHA=" + pipeline.SHA
+	s.write("shop/tests/TaxTest.php", phpTest("TaxTest", "// changed\n"))
+	pipeline = s.plain().Pipeline
+	s.says(runs(job("shop-changed").With(base), "TaxTest")[0].Log, "1 file in all, 0 new")
+	s.green(job("verify"))
+
+	pipeline = pipeline.Again()
+	runs(job("shop-changed").With("CI_MERGE_REQUEST_DIFF_BASE_SHA=" + pipeline.SHA))
+	r := s.run(job("services").With("FAIL=1"))
+	if s.red(r, 1); strings.Join(s.ran(r), " ") != "api mail" {
+		t.Errorf("the second module must run after the first has failed, in %s", r)
+	}
+}
