@@ -103,9 +103,13 @@ func TestGoIsRedUnlessEveryPackageRan(t *testing.T) {
 		"--- FAIL: TestFails (", "\n    --- FAIL: TestFails/a_[case] (", "\n        a [b]_test.go:5: the reason",
 		"out of stock", "example.com/shop/aborts ended early, in or after the case TestExits")
 	s.omitsAll(r.Log, "=== RUN", "a passing test's log", "no account")
-	if got := strings.Count(r.Log, "): example.com/shop/"); got != 5 || strings.Count(r.Log, "(exit code 1)") != 4 {
+	if got := strings.Count(r.Log, "): example.com/shop/"); got != 5 || strings.Count(r.Log, "(exit code 0)") != 1 {
 		t.Errorf("want four failed batches of five in %s", r)
 	}
+
+	r = s.run(s.jobOf(recipe{Script: []string{"ptb queue --framework go -- go test -vet=off -failfast ./broken ./early"}}).With(singleItemBatches))
+	s.red(r, 1, "-failfast ended the run early")
+	s.omitsAll(r.Log, "batch 2")
 }
 
 func TestGoHeedsTheCommandAndLearnsNoCachedTime(t *testing.T) {

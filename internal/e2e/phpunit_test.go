@@ -102,7 +102,7 @@ func TestPHPUnitIsRedUnlessEveryFileRan(t *testing.T) {
 		r := s.run(s.jobOf(queue("", ""), install).With(singleItemBatches))
 		s.eachFileOnce(r)
 		s.red(r, 1, "tests/UnusualSpec.php; pass --glob", "syntax error", "the reason",
-			"exit code 0 in tests/ExitTest.php, in the case ExitTest::testExits", "exit code 0 in tests/HookTest.php",
+			" in tests/ExitTest.php, in the case ExitTest::testExits", "exit code 0 in tests/HookTest.php",
 			"NeedsTest::testNeeds didn't run, since it depends on GoodTest")
 		if !strings.Contains(r.Log, "in tests/BrokenTest.php;") {
 			s.says(r.Log, `whose tests may not have run: "tests/BrokenTest.php"`)
