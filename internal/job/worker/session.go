@@ -117,6 +117,7 @@ func (s *session) start(ctx context.Context, scratch string, stdout, stderr *os.
 	s.adapter, err = startAdapter(ctx, s.framework, framework.Setup{
 		Args: s.args, Files: s.account.open(), All: s.all, UsualGlob: s.usualGlob,
 		Process: s.processes, Label: fmt.Sprint(s.label, "-", s.processes), Scratch: filepath.Join(scratch, fmt.Sprint("process-", s.processes)),
+		Shared: scratch,
 	}, stdout, stderr)
 	return err
 }
@@ -213,7 +214,7 @@ func (s *session) addTo(result *api.Result, began time.Time) {
 		took = min(took, files)
 	}
 	result.Seconds += took
-	result.Last = s.halted
+	result.Last, result.Untimed = s.halted, len(result.Files) == 0
 }
 
 // finish ends a warm process, which now writes its reports and runs its last hooks. It returns the node's
