@@ -117,8 +117,11 @@ func (r Reports) Read(ctx context.Context, files []string, run int) (reading Rea
 	return reading
 }
 
-// SetAside is Read for a job that learns from its framework, and only merges its reports.
-func (r Reports) SetAside(ctx context.Context, run int) error {
+// SetAside is Read for a job that learns from its framework, and only merges its reports. The framework has named some by their paths.
+func (r Reports) SetAside(ctx context.Context, run int, named []string) error {
+	for _, name := range named {
+		r.Declared = append(slices.Clip(r.Declared), plainInPattern.Replace(name))
+	}
 	reports, err := r.written(ctx, slices.Concat(r.declared(), r.chosen()))
 	return errors.Join(err, r.moveAside(ctx, reports, run))
 }

@@ -73,8 +73,7 @@ func (l *loop) drain(ctx context.Context) (code int, err error) {
 // setAsideReports keeps the reports of a framework's process from the next one.
 func (l *loop) setAsideReports(ctx context.Context, named []string) {
 	l.setAside = true
-	l.reports.Declared = slices.Compact(slices.Sorted(slices.Values(slices.Concat(l.reports.Declared, named))))
-	if err := l.reports.SetAside(context.WithoutCancel(ctx), l.session.processes); err != nil {
+	if err := l.reports.SetAside(context.WithoutCancel(ctx), l.session.processes, named); err != nil {
 		l.log.Warn("setting the reports aside, to merge them later: %v", err)
 	}
 }
