@@ -2,12 +2,15 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"testing"
 
 	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 // rubyRecorder defines ran(name), which records a test, and note(name), which records anything else.
@@ -55,4 +58,24 @@ func (s *site) cancelledInHang(job tr.Job) tr.Result {
 	s.awaitGate("hang")
 	cancel()
 	return s.checked(<-result)[0]
+}
+
+// Each file ends its process, whose coverage must survive the next.
+func TestSimpleCovKeepsEachProcessOfANode(t *testing.T) {
+	ts.Need(t, "rspec")
+	const start = `require "simplecov"; SimpleCov.start { add_filter %r{/(spec|test)/}; formatter SimpleCov::Formatter::SimpleFormatter }; require "./shop"`
+	files := map[string]string{
+		"shop.rb": "def a\n  1\nend\ndef b\n  2\nend\ndef c\n  3\nend\ndef unused\n  4\nend\n",
+		".rspec":  "--require helper", "spec/helper.rb": start, "test/test_helper.rb": start + `; require "minitest/autorun"`,
+	}
+	for _, name := range []string{"a", "b", "c"} {
+		files["spec/"+name+"_spec.rb"] = fmt.Sprintf("RSpec.describe('x') { it { %s; exit } }", name)
+		files["test/"+name+"_test.rb"] = testClass("Shop", fmt.Sprintf("def test_%s = (%[1]s; exit)", name))
+	}
+	s := frameworkSite(t, files)
+	for _, command := range []string{"rspec -- rspec", "minitest -- " + loadTests("*")} {
+		r := s.loneNode(s.plain("ptb queue --framework "+command+" || true",
+			`ruby -rsimplecov -e 'puts "covered #{SimpleCov::ResultMerger.merged_result.covered_percent}"'`))
+		s.says(r.Log, "covered 87.5")
+	}
 }

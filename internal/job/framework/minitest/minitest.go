@@ -2,18 +2,22 @@
 package minitest
 
 import (
-	"errors"
+	_ "embed"
 
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
+	"gitlab.com/ptb-ci/ptb/internal/job/framework/ruby"
 )
+
+//go:embed adapter.rb
+var adapter string
 
 // Framework implements framework.Framework.
 type Framework struct{}
 
 // Describe implements framework.Framework.
-func (Framework) Describe() framework.Description { return framework.Description{Name: "minitest"} }
+func (Framework) Describe() framework.Description {
+	return framework.Description{Name: "minitest", Glob: "test/**/{*_test,test_*}.rb", Warm: true}
+}
 
 // Prepare implements framework.Framework.
-func (Framework) Prepare(framework.Setup) (framework.Launch, error) {
-	return framework.Launch{}, errors.New("this framework isn't supported yet")
-}
+func (Framework) Prepare(s framework.Setup) (framework.Launch, error) { return ruby.Launch(s, adapter) }

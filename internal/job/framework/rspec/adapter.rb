@@ -330,7 +330,9 @@ module PtbAdapter
     end
   end
 
-  if FOLDER
+  if FOLDER && defined?(RSpec::Core::Runner) # ruby -r comes before RUBYOPT
+    RSpec::Core::Runner.prepend(Runner)
+  elsif FOLDER
     TracePoint.trace(:class) do |trace|
       next unless name_of(trace.self) == "RSpec::Core::Runner"
 

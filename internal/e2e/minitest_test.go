@@ -1,0 +1,175 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
+)
+
+const testHelper = rubyRecorder + `
+require "minitest/autorun"
+note "boot"
+Minitest.after_run { note "after" }
+`
+
+const rakefile = `require "rake/testtask"; Rake::TestTask.new { |t| t.libs << "test"; t.pattern = "test/**/*_test.rb"; t.warning = true }`
+
+// testClass is a file with one class, whose body is given.
+func testClass(name, body string) string {
+	return fmt.Sprintf("require 'test_helper'\nclass %s < Minitest::Test\n%s\nend\n", name, body)
+}
+
+func minitestFile(name string) string {
+	return testClass(name, fmt.Sprintf("def test_it = ran(%q)", name))
+}
+
+// loadTests is a command that requires the files which match a pattern.
+func loadTests(pattern string) string {
+	return fmt.Sprintf(`ruby -Itest -e 'Dir["./test/%s_test.rb"].shuffle.each { require _1 }' -- `, pattern)
+}
+
+func TestMinitestRunsEachCaseOnce(t *testing.T) {
+	ts.Need(t, "bundle")
+	jobs, _ := recipes(t, "frameworks/minitest.md")
+	s := frameworkSite(t, map[string]string{
+		"Gemfile": `gem "minitest"; gem "rake"`, "Rakefile": rakefile,
+		"test/test_helper.rb": testHelper + `
+			module Shared; def test_shared = ran("shared #{self.class}"); end
+			class InHelper < Minitest::Test; def test_it = ran("in the helper"); end`,
+		"test/a_test.rb":           testClass("A", `include Shared; def setup = @a = 1; def test_a = ran("a #{self.class}")`),
+		"test/b_test.rb":           `require_relative "a_test"; class B < A; end`,
+		"test/reopen_test.rb":      testClass("A", `def test_later = ran("later #{self.class} #{@a}")`),
+		"test/spec_test.rb":        `require "test_helper"; describe("a spec") { it("sleeps") { sleep 0.1; ran "spec" }; it("waits") { skip } }`,
+		"test/[id] (x)/-é_test.rb": minitestFile("Odd"),
+		"test/threads_test.rb":     testClass("Threads", `parallelize_me!; 2.times { |i| define_method("test_#{i}") { sleep 0.1; ran "thread #{i}" } }`),
+		"test/child_test.rb":       testClass("Child", `def test_it = (check_environment(ENV); check_environment(Bundler.original_env) if defined?(Bundler); ran "child")`),
+		"test/empty_test.rb":       "",
+	}, "in the helper", "a A", "a B", "shared A", "shared B", "later A 1", "later B 1", "spec", "Odd", "thread 0", "thread 1", "child")
+
+	results := s.green(s.jobOf(jobs["minitest"]).With("MT_CPU=2").Parallel(2)...)
+	s.eachFileOnce(results...)
+	for _, r := range results {
+		if notes := s.notes(r); notes != "" && (notes != "boot after" || strings.Count(r.Log, "Finished in") != 1 || strings.Contains(r.Log, "warning")) {
+			t.Errorf("expected one ordinary run, but the hooks noted %q in %s", notes, r)
+		}
+	}
+	if seconds := s.timings("test"); seconds["test/spec_test.rb"] < 0.1 || seconds["test/threads_test.rb"] < 0.05 {
+		t.Errorf("two files sleep for 0.1 s, but ptb learned %v", seconds)
+	}
+	s.eachFileOnce(s.green(s.plain("ptb split --framework minitest -- " + loadTests("**/*")).With("LC_ALL=C").Parallel(3)...)...)
+
+	const queue = "ptb queue --framework minitest "
+	s.passes(s.loneNode(s.plain(queue+"--exclude test/reopen_test.rb -- "+loadTests("**/*")+"--name '/^A#/'")), "a A", "shared A")
+	r := s.loneNode(s.plain(queue + "-- " + loadTests("a")))
+	s.passes(r, "in the helper", "a A", "shared A")
+	s.says(r.Log, "the command doesn't load test/[id] (x)/-é_test.rb, test/b_test.rb")
+}
+
+func TestMinitestFailures(t *testing.T) {
+	ts.Need(t, "rake")
+	s := newSite(t)
+	s.variables = append(s.variables, "RECORD="+s.out+"/$CI_JOB_ID")
+	for name, text := range map[string]string{
+		"Rakefile": rakefile, "test/test_helper.rb": testHelper,
+		"test/a_test.rb": minitestFile("A"), "test/z_test.rb": minitestFile("Z"),
+		"test/load/syntax_test.rb": "def", "test/load/exit_test.rb": "exit",
+		"test/exit/hard_test.rb": testClass("Hard", "def test_it = exit!(0)"),
+		"test/exit/soft_test.rb": testClass("Soft", "def test_it = exit"),
+		"test/hang_test.rb":      testClass("Hang", "def test_it = hang"),
+		"test/int_test.rb":       testClass("Int", "def test_it = (Process.kill(:INT, $$); sleep)"),
+		"test/new_spec.rb":       minitestFile("New"),
+	} {
+		s.write(name, text)
+	}
+	const queue = "ptb queue --framework minitest -- "
+
+	r := s.loneNode(s.plain(queue + "rake test 'TEST=test/{load/*,a,z}_test.rb'"))
+	s.red(r, 1, "load/syntax_test.rb:", "SyntaxError", "SystemExit", "2 runs")
+	s.ranExactly(r, "A", "Z")
+
+	r = s.loneNode(s.plain(queue + loadTests("{exit/*,a,z}")))
+	s.red(r, 1, "in test/exit/hard_test.rb, in the case Hard#test_it", "in the case Soft#test_it")
+	s.ranExactly(r, "A", "Z")
+
+	s.red(s.loneNode(s.plain(queue+loadTests("int"))), 1, "an interrupt ended the run early")
+	if r = s.cancelledInHang(s.plain(queue + loadTests("hang"))); r.Status != "canceled" || s.notes(r) != "boot after" {
+		t.Errorf("the hooks noted %q in %s", s.notes(r), r)
+	}
+	s.red(s.loneNode(s.plain(queue+`ruby -Itest -e '%w[a load/exit z].each { load "test/#{_1}_test.rb" }'`)), 1, "test/load/exit_test.rb called exit")
+	s.red(s.loneNode(s.plain(queue+"ruby -Itest -rminitest/autorun test/new_spec.rb")), 1, "Minitest would also run test/new_spec.rb", "--glob")
+	s.red(s.loneNode(s.plain(queue+`ruby -rminitest/autorun -e 'Minitest::VERSION.replace("5.10.3")'`)), 1, "Minitest 5.10.3 is too old")
+}
+
+func TestMinitestUnderRails(t *testing.T) {
+	ts.Need(t, "rails")
+	jobs, _ := recipes(t, "frameworks/minitest.md")
+	files := map[string]string{
+		"bin/rails": "#!/usr/bin/env ruby\nAPP_PATH = File.expand_path('../config/application', __dir__)\nrequire 'pathname'\nrequire 'rails/commands'\n",
+		"config.ru": "",
+		"config/application.rb": `require "rails"; require "rails/test_unit/railtie"
+			class Shop < Rails::Application; config.eager_load = false; config.secret_key_base = "x"; end`,
+		"test/test_helper.rb": rubyRecorder + `
+			require_relative "../config/application"; Rails.application.initialize!; require "rails/test_help"
+			note "boot"
+			if ENV["PARALLEL_WORKERS"]
+				require "minitest/reporters"
+				Minitest::Reporters.use!([Minitest::Reporters::JUnitReporter.new])
+				ActiveSupport::TestCase.parallelize
+			end`,
+		"test/system/browser_test.rb": `raise "rails test leaves this out"`,
+	}
+	names := []string{"Cart", "Price", "Tax"}
+	for _, name := range names {
+		files["test/models/"+name+"_test.rb"] = fmt.Sprintf(`require "test_helper"
+			class %sTest < ActiveSupport::TestCase; test("it works") { ran %[1]q; refute ENV["FAIL"] }; end`, name)
+	}
+	s := frameworkSite(t, files, names...)
+	const executable = "chmod +x bin/rails"
+
+	r := s.loneNode(s.jobOf(jobs["rails"], executable))
+	if s.passes(r, names...); s.notes(r) != "boot" || !strings.Contains(r.Log, "3 runs") || strings.Contains(r.Log, "ptb: warning") {
+		t.Errorf("expected one ordinary run, but the helper noted %q in %s", s.notes(r), r)
+	}
+
+	job := s.jobOf(jobs["rails"], executable).With("PARALLEL_WORKERS=2", "PTB_GLOB=test/models/*")
+	job.Script = append(job.Script, `echo "$(cat test/reports/*.xml | grep -o '<testcase' | wc -l) cases"`)
+	r = s.loneNode(job)
+	if s.passes(r, names...); !strings.HasPrefix(s.notes(r), "boot boot") {
+		t.Errorf("expected several processes in %s", r)
+	}
+	s.says(r.Log, "so ptb starts one process a batch", "3 cases")
+
+	r = s.loneNode(s.plain("ptb queue --framework minitest -- ruby bin/rails test --fail-fast").With("FAIL=1"))
+	if s.red(r, 1, "--fail-fast ended the run early"); len(s.ran(r)) != 1 {
+		t.Errorf("expected one case to run in %s", r)
+	}
+}
+
+// Debian's versions serve the other tests. These come with conda-forge's oldest supported Ruby, and its newest.
+func TestMinitestVersions(t *testing.T) {
+	for ruby, version := range map[string]string{"2.6.6": "5.11.", "4.0.6": "6."} {
+		t.Run(ruby, func(t *testing.T) {
+			bin := os.Getenv("PTB_TEST_TOOLS") + "/ruby-" + ruby + "/bin"
+			ts.Need(t, bin+"/ruby")
+			s := frameworkSite(t, map[string]string{
+				"Rakefile": rakefile,
+				"test/test_helper.rb": `require "minitest/autorun"; puts "Minitest #{Minitest::VERSION}"
+					def ran(name); File.write(ENV["RECORD"], "#{name}\n", mode: "a"); end`,
+				"test/a_test.rb":       testClass("A", `def test_a; ran "a"; end`),
+				"test/reopen_test.rb":  testClass("A", `def test_later; ran "later"; end`),
+				"test/threads_test.rb": testClass("Threads", `parallelize_me!; def test_it; ran "thread"; end`),
+				"test/broken_test.rb":  `raise "no database" if ENV["BREAK"]`,
+			}, "a", "later", "thread")
+			path := "PATH=" + bin + ":$PATH"
+			r := s.loneNode(s.plain(path, "BREAK=1 MT_CPU=2 ptb queue --framework minitest -- rake test"))
+			s.red(r, 1, "Minitest "+version, "no database", "3 runs")
+			s.eachFileOnce(r)
+
+			s.files = []string{"later"}
+			s.eachFileOnce(s.green(s.plain(path, "TESTOPTS=--name=test_later ptb split --framework minitest -- rake test").Parallel(2)...)...)
+		})
+	}
+}
