@@ -68,7 +68,7 @@ func TestRSpecFailures(t *testing.T) {
 	s := newSite(t)
 	s.variables = append(s.variables, "RECORD="+s.out+"/$CI_JOB_ID")
 	for name, text := range map[string]string{
-		".rspec": "--require helper", "spec/helper.rb": specHelper,
+		".rspec": "--require helper --order defined", "spec/helper.rb": specHelper,
 		"spec/a_spec.rb": spec("a"), "spec/z_spec.rb": spec("z"),
 		"spec/load/syntax_spec.rb": "def", "spec/load/raise_spec.rb": spec("never") + `raise "no database"`,
 		"spec/exit/hard_spec.rb": `RSpec.describe("x") { it { exit!(0) } }`,
@@ -78,6 +78,7 @@ func TestRSpecFailures(t *testing.T) {
 		"spec/fast/2_spec.rb":    `RSpec.describe("x") { it { ran "failed"; raise } }`,
 		"spec/hang/1_spec.rb":    `RSpec.describe("x") { it { hang } }`,
 		"spec/int/1_spec.rb":     `RSpec.describe("x") { it { Process.kill(:INT, $$); sleep 0.01 until RSpec.world.wants_to_quit }; it { ran "never" } }`,
+		"spec/hook_spec.rb":      `RSpec.configure { |config| config.before(:suite) { raise "no browser" } }; ` + spec("never"),
 		"spec/new_check.rb":      spec("check"),
 		"old.rb":                 `require "rspec/core"; RSpec::Core::Version::STRING.replace("3.7.1"); RSpec::Core::Runner.invoke`,
 	} {
@@ -104,6 +105,10 @@ func TestRSpecFailures(t *testing.T) {
 
 	r = s.loneNode(s.plain(queue + "--glob 'spec/int/*' -- rspec"))
 	s.red(r, 1, "an interrupt or a failed hook ended the run early")
+	s.ranExactly(r)
+
+	r = s.loneNode(s.plain(queue + "--glob spec/hook_spec.rb -- rspec"))
+	s.red(r, 1, "no browser", "a before(:suite) hook ended the run early")
 	s.ranExactly(r)
 
 	if r = s.cancelledInHang(s.plain(queue + "--glob 'spec/hang/*' -- rspec")); r.Status != "canceled" || s.notes(r) != "boot before after" {

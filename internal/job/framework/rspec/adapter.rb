@@ -138,11 +138,16 @@ module PtbAdapter
     def settle
       @files.look_ahead(FOCUS) unless @settled
       rules = @config.inclusion_filter.rules
-      drop_unmatched(rules) if @config.run_all_when_everything_filtered? && !@config.only_failures? && rules != @settled
+      drop_unmatched(rules) if run_all_if_unmatched? && rules != @settled
       @settled = rules.dup
     end
 
     private
+
+    # RSpec 4 has no such setting.
+    def run_all_if_unmatched?
+      @config.respond_to?(:run_all_when_everything_filtered?) && @config.run_all_when_everything_filtered? && !@config.only_failures?
+    end
 
     def drop_unmatched(rules)
       @checked = 0

@@ -63,6 +63,7 @@ module PtbAdapter
       @first_batch = Json.field(start, "files").map { |path| PtbAdapter.canonical(path) }
       @label = Json.field(start, "label").first
       @usual_glob = start.include?('"usual_glob":true')
+      @quoted = {}
       @events = @named = @pid = nil
     end
 
@@ -106,7 +107,7 @@ module PtbAdapter
       return unless Process.pid == @pid # a test has forked
 
       line = +"{\"event\":\"#{kind}\""
-      line << ",\"file\":" << Json.quote(@paths.fetch(file, file)) if file
+      line << ",\"file\":" << (@quoted[file] ||= Json.quote(@paths.fetch(file, file))) if file
       line << ",\"case\":" << Json.quote(id) if id
       line << ",\"seconds\":#{seconds.to_f}" if seconds
       line << ",\"text\":" << Json.quote(text) if text
