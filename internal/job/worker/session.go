@@ -94,10 +94,11 @@ func (s *session) Run(ctx context.Context, checkout jobfiles.Checkout, d jobfile
 			s.unjudged = s.unjudged || s.account.failed()
 			break
 		}
+		own := s.adapter.code
 		if code, err = s.reap(); err != nil {
 			return 0, err
 		}
-		again = s.explainEnd(code)
+		again = s.explainEnd(own)
 	}
 	if open := names(s.account.open()); len(open) > 0 && !s.halted {
 		s.fail("%s gave no account of %s, whose tests may not have run: %s", s.framework.Describe().Name, human.Count(len(open), "file"), human.Some(open))
