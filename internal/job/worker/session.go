@@ -180,6 +180,7 @@ func (s *session) explainEnd(code int) (again bool) {
 			"if its output above shows no cause, check that the command starts %[1]s", name, code)
 		return false
 	}
+	s.code = cmp.Or(s.code, 1)
 	s.fail("%s ended with exit code %d in %s; that file's later cases didn't run", name, code, culprit)
 	if !s.warm() {
 		return false
