@@ -45,7 +45,8 @@ type Reply struct {
 }
 
 // brokenAfter is how many batches in a row may fail far faster than expected.
-const brokenAfter = 3
+// On a warm node they must also hold at least brokenAfterFiles files.
+const brokenAfter, brokenAfterFiles = 3, 10
 
 // Advance saves a batch's result and returns the next batch: first those of
 // earlier attempts, then new claims. A step that is repeated, or that arrives
@@ -96,7 +97,7 @@ func (c *call) advance(ctx context.Context, conn *pgx.Conn) (err error) {
 	switch {
 	case c.run.mode == Split && c.After > 0, c.Result != nil && c.Result.Last && c.Result.ExitCode != 0:
 		_, err = c.leave(ctx, conn, true)
-	case c.mine().fastFailures >= brokenAfter:
+	case c.looksBroken():
 		if _, err = c.leave(ctx, conn, true); err == nil {
 			err = ErrBroken
 		}
@@ -104,6 +105,16 @@ func (c *call) advance(ctx context.Context, conn *pgx.Conn) (err error) {
 		c.reply.Batch, err = c.next(ctx, conn)
 	}
 	return err
+}
+
+// looksBroken asks more of a warm node, whose three batches may be three files that simply fail. Its failures must
+// add up to a node's whole share, so that failing files can't stop all the nodes while others have yet to run.
+func (c *call) looksBroken() bool {
+	failed := c.mine().fastFailures
+	if c.Policy.Warm && (failed.files < brokenAfterFiles || failed.work < c.run.work/float64(c.run.nodes)) {
+		return false
+	}
+	return failed.batches >= brokenAfter
 }
 
 // thisRun finds a run by its project ($1), pipeline ($2) and group's name ($3).
@@ -114,7 +125,7 @@ func (c *call) read(ctx context.Context, conn *pgx.Conn) error {
 	var statements pgx.Batch
 	statements.Queue(`
 		SELECT `+runColumns+`, coalesce(n.timings_id, 0), b.work IS NOT NULL, b.took IS NOT NULL, coalesce(b.work, 0), coalesce(b.files, 0),
-			r.prior_per_file, r.stride
+			r.prior_per_file, r.prior_restarted, r.stride, r.accounted
 		FROM test_balancing_runs r
 		JOIN test_balancing_nodes n ON n.run_id = r.id AND n.node_index = $4
 		LEFT JOIN test_balancing_batches b ON b.run_id = r.id AND b.node_index = $4 AND number = $6 AND b.job_id = $5
@@ -122,8 +133,9 @@ func (c *call) read(ctx context.Context, conn *pgx.Conn) error {
 	).QueryRow(func(row pgx.Row) (err error) {
 		var perFile float64
 		var stride int
-		c.run, err = scanRun(row, &c.timings, &c.last.handedOut, &c.last.ended, &c.last.work, &c.last.files, &perFile, &stride)
-		c.run.prior.PerFile, c.run.stride = perFile, stride
+		var restarted, accounted bool
+		c.run, err = scanRun(row, &c.timings, &c.last.handedOut, &c.last.ended, &c.last.work, &c.last.files, &perFile, &restarted, &stride, &accounted)
+		c.run.prior.PerFile, c.run.prior.Restarted, c.run.stride, c.run.accounted = perFile, restarted, stride, accounted
 		return err
 	})
 	statements.Queue("SELECT "+nodeColumns+" FROM test_balancing_nodes WHERE run_id = (SELECT id FROM test_balancing_runs WHERE "+thisRun+")",

@@ -127,27 +127,35 @@ func BenchmarkBytesPerAssignment(b *testing.B) {
 	b.ReportMetric(size("test_balancing_runs,test_balancing_nodes,test_balancing_batches"), "B/assignment-in-other-tables")
 }
 
-// A whole run in queue mode: all nodes join at once, and claim and learn until it is drained, with a connection for each call.
+// timeRuns times whole runs in queue mode: all nodes join at once, and claim and learn until it is drained, with a connection for each call.
+func timeRuns(b *testing.B, site *ts.Site, files, nodes int, warm bool) (ms float64) {
+	db := site.Database(b)
+	db.URL = db.Direct
+	g := newGroup(b, db, Queue, nodes, files)
+	g.store.retryFor, g.accounted, g.attempt.Policy.Warm = 5*time.Minute, warm, warm
+	var times []time.Duration
+	var batches [][]string
+	walBytes := func() int { return db.Count(b, "SELECT (pg_current_wal_lsn() - '0/0')::bigint") }
+	before := walBytes()
+	for range 3 {
+		db.Exec(b, "VACUUM ANALYZE")
+		g.attempt.Pipeline = lastID.Add(1)
+		times = append(times, timed(func() { batches = g.drainAll() }))
+		g.expectEachFileOnce(batches...)
+	}
+	fmt.Printf("%d files on %d nodes (warm: %t): %.1f s, %d batches in %d KB, %d MB of WAL\n", files, nodes, warm, medianMs(times)/1000, len(batches),
+		db.Count(b, "SELECT pg_total_relation_size('test_balancing_batches')")/len(times)/1000, (walBytes()-before)/len(times)/1e6)
+	return medianMs(times)
+}
+
 func BenchmarkWholeRun(b *testing.B) {
 	site := ts.Plain.Private(b, "fsync=on")
-	measure := func(files, nodes int) float64 {
-		db := site.Database(b)
-		db.URL = db.Direct
-		g := newGroup(b, db, Queue, nodes, files)
-		g.store.retryFor = 5 * time.Minute
-		var times []time.Duration
-		var batches [][]string
-		walBytes := func() int { return db.Count(b, "SELECT (pg_current_wal_lsn() - '0/0')::bigint") }
-		before := walBytes()
-		for range 3 {
-			db.Exec(b, "VACUUM ANALYZE")
-			g.attempt.Pipeline = lastID.Add(1)
-			times = append(times, timed(func() { batches = g.drainAll() }))
-			g.expectEachFileOnce(batches...)
-		}
-		fmt.Printf("%d files on %d nodes: %.1f s, %d batches, %d MB of WAL\n", files, nodes, medianMs(times)/1000, len(batches), (walBytes()-before)/len(times)/1e6)
-		return medianMs(times)
-	}
-	usual := measure(usualFiles, usualNodes)
-	b.ReportMetric(measure(10*usualFiles, 200)/usual, "x-time")
+	usual := timeRuns(b, site, usualFiles, usualNodes, false)
+	b.ReportMetric(timeRuns(b, site, 10*usualFiles, 200, false)/usual, "x-time")
+}
+
+func BenchmarkWarmRun(b *testing.B) {
+	site := ts.Plain.Private(b, "fsync=on")
+	cold := timeRuns(b, site, usualFiles, usualNodes, false)
+	b.ReportMetric(timeRuns(b, site, usualFiles, usualNodes, true)/cold, "x-time")
 }

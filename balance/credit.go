@@ -10,12 +10,43 @@ import (
 	"gitlab.com/ptb-ci/ptb/balance/policy"
 )
 
-// credit adds to the guesses what the reports of the runs before the given one
-// left out, and stores the files' hidden times where they have changed.
-func credit(ctx context.Context, tx pgx.Tx, run, timings int64, files []policy.File, ids map[string]int64) (policy.Overhead, error) {
-	past, err := readPast(ctx, tx, run)
+// crediting is the part of seeding a run that adds to the guesses what earlier runs' measurements left out.
+type crediting struct {
+	run, timings int64
+	ids          map[string]int64 // by path
+	warm         bool             // the run is planned for warm processes
+}
+
+// credit returns the overhead of the run's own kind, which is accounted or not. After a job has
+// gained or lost --framework, some timings are of the other kind, and runs of that kind tell what those lack.
+func (c crediting) credit(ctx context.Context, tx pgx.Tx, files []policy.File, accounted bool) (policy.Overhead, error) {
+	var places []int
+	var others []policy.File
+	for i, f := range files {
+		if !f.New && f.Accounted != accounted {
+			places, others = append(places, i), append(others, f)
+			files[i].Hidden, files[i].New = 0, true // so that the run's own kind stores nothing for it
+		}
+	}
+	overhead, err := c.creditKind(ctx, tx, files, accounted)
+	if err != nil || len(others) == 0 {
+		return overhead, err
+	}
+	_, err = c.creditKind(ctx, tx, others, !accounted)
+	for i, place := range places {
+		files[place] = others[i]
+	}
+	return overhead, err
+}
+
+// creditKind goes by the earlier runs of one kind, and stores the files' hidden times where they have changed.
+func (c crediting) creditKind(ctx context.Context, tx pgx.Tx, files []policy.File, accounted bool) (policy.Overhead, error) {
+	if accounted && c.warm { // a warm process spends nothing beyond its account, whatever separate processes once did
+		return policy.Overhead{}, nil
+	}
+	past, err := readPast(ctx, tx, c.run, accounted)
 	if err == nil && policy.NeedsFiles(files, past.batches) {
-		err = past.readFiles(ctx, tx, ids)
+		err = past.readFiles(ctx, tx, c.ids)
 	}
 	if err != nil {
 		return policy.Overhead{}, err
@@ -26,13 +57,13 @@ func credit(ctx context.Context, tx pgx.Tx, run, timings int64, files []policy.F
 			stored[i] = f.Hidden
 		}
 	}
-	overhead := policy.Credit(files, past.batches, uint64(run))
+	overhead := policy.Credit(files, past.batches, uint64(c.run))
 
 	var changed []int64
 	var hidden []float64
 	for i, f := range files {
 		if f.WorthStoring(stored[i]) {
-			changed, hidden = append(changed, ids[f.Path]), append(hidden, f.Hidden)
+			changed, hidden = append(changed, c.ids[f.Path]), append(hidden, f.Hidden)
 		}
 	}
 	if len(changed) > 0 {
@@ -41,7 +72,7 @@ func credit(ctx context.Context, tx pgx.Tx, run, timings int64, files []policy.F
 			UPDATE test_balancing_timings t SET hidden = s.hidden FROM (
 				SELECT file_id, found.hidden FROM unnest($2::bigint[], $3::float8[]) AS found (file_id, hidden)
 				JOIN test_balancing_timings stored USING (file_id) WHERE job_group_id = $1 FOR UPDATE OF stored SKIP LOCKED
-			) s WHERE t.job_group_id = $1 AND t.file_id = s.file_id`, timings, changed, hidden)
+			) s WHERE t.job_group_id = $1 AND t.file_id = s.file_id`, c.timings, changed, hidden)
 	}
 	return overhead, err
 }
@@ -59,17 +90,17 @@ type batchName struct {
 	node, number int
 }
 
-// readPast takes the latest attempt at each batch of the runs that have the given run's group and mode.
-func readPast(ctx context.Context, tx pgx.Tx, run int64) (pastRuns, error) {
+// readPast takes the latest attempt at each batch of the runs that have the given run's group and mode, and are of the given kind.
+func readPast(ctx context.Context, tx pgx.Tx, run int64, accounted bool) (pastRuns, error) {
 	p := pastRuns{created: map[int64]time.Time{}, index: map[batchName]int{}}
 	rows, _ := tx.Query(ctx, `
 		SELECT DISTINCT ON (r.id, node_index, number) job_group_id, pipeline_created_at, pipeline_id, node_index, number, b.files, took, unreported
 		FROM (
 			SELECT * FROM test_balancing_runs
-			WHERE (job_group_id, mode) = (SELECT job_group_id, mode FROM test_balancing_runs WHERE id = $1) AND id < $1
+			WHERE (job_group_id, mode) = (SELECT job_group_id, mode FROM test_balancing_runs WHERE id = $1) AND id < $1 AND accounted = $3
 			ORDER BY id DESC LIMIT $2
 		) r JOIN test_balancing_batches b ON run_id = r.id AND unreported IS NOT NULL
-		ORDER BY r.id, node_index, number, job_id DESC`, run, policy.RunsRemembered)
+		ORDER BY r.id, node_index, number, job_id DESC`, run, policy.RunsRemembered, accounted)
 	var created time.Time
 	var name batchName
 	var b policy.PastBatch

@@ -26,6 +26,8 @@ type group struct {
 	store   *Store
 	attempt Attempt
 	seconds map[string]FileResult
+
+	accounted bool // the job has --framework
 }
 
 func newGroup(t testing.TB, db ts.Database, mode Mode, nodes, files int) *group {
@@ -44,7 +46,7 @@ func newGroup(t testing.TB, db ts.Database, mode Mode, nodes, files int) *group 
 func (g *group) tryJoin(node int) (*Node, error) {
 	a := g.attempt
 	a.Node, a.Job = node, lastID.Add(1)
-	return g.store.Join(g.Context(), a)
+	return g.store.join(g.Context(), Entry{Attempt: a, Accounted: g.accounted})
 }
 
 func (g *group) join(node int) *Node {

@@ -94,9 +94,11 @@ func (e Entry) join(ctx context.Context, conn *pgx.Conn) (a Admission, err error
 func (e Entry) findRun(ctx context.Context, conn *pgx.Conn, group int64) (runRow, error) {
 	var oldestProtocol int
 	var dir string
+	var accounted bool
 	run, err := scanRun(conn.QueryRow(ctx, `
-		SELECT `+runColumns+`, oldest_protocol, coalesce(dir, '') FROM test_balancing_runs r
-		WHERE pipeline_id = $1 AND job_group_id = $2`, e.Pipeline, group), &oldestProtocol, &dir)
+		SELECT `+runColumns+`, oldest_protocol, coalesce(dir, ''), accounted FROM test_balancing_runs r
+		WHERE pipeline_id = $1 AND job_group_id = $2`, e.Pipeline, group), &oldestProtocol, &dir, &accounted)
+	run.accounted = accounted
 	if oldestProtocol > protocol {
 		return run, ErrTooOld
 	}
@@ -152,6 +154,11 @@ func (e Entry) agreesWith(ctx context.Context, conn *pgx.Conn, r runRow) error {
 		return fmt.Errorf("%w on the node count: this one says %d, the first said %d; give each job a name of its own", ErrMismatch, e.Nodes, r.nodes)
 	case r.mode != e.Mode:
 		return fmt.Errorf("%w on the mode: this one is in %s mode, the first was in %s mode; give all the same PTB_MODE", ErrMismatch, e.Mode, r.mode)
+	case r.accounted && !e.Accounted:
+		return fmt.Errorf("%w on the framework: this one has none, and the first had one; give all the same --framework", ErrMismatch)
+	case e.Accounted && !r.accounted:
+		return fmt.Errorf("%w on the framework: this one has one, and the first had none; give all the same --framework, "+
+			"upgrade ptb on any host that is too old for it, and run a new pipeline", ErrMismatch)
 	case bytes.Equal(r.digest, e.Digest):
 		return nil
 	case e.Digest != nil:

@@ -25,27 +25,31 @@ func (l lesson) queue(statements *pgx.Batch) {
 	}
 	var files, blobs []int64
 	var seconds []float64
-	var onlyIfNew []bool
+	var onlyIfNew, accounted []bool
 	for _, s := range l.samples {
 		files, blobs, seconds, onlyIfNew = append(files, l.ids[s.Path]), append(blobs, l.blobs[s.Path]), append(seconds, s.Seconds), append(onlyIfNew, s.OnlyIfNew)
+		accounted = append(accounted, s.Accounted)
 	}
 	statements.Queue(`
-		INSERT INTO test_balancing_timings AS t (job_group_id, file_id, seconds, last_seconds, blob, taught_by)
-		SELECT $1, s.file_id, s.seconds, s.seconds, s.blob, nullif(ARRAY[$6::bigint], '{0}')
-		FROM unnest($2::bigint[], $3::float8[], $4::bigint[], $5::bool[]) AS s (file_id, seconds, blob, only_if_new)
+		INSERT INTO test_balancing_timings AS t (job_group_id, file_id, seconds, last_seconds, blob, taught_by, accounted)
+		SELECT $1, s.file_id, s.seconds, s.seconds, s.blob, nullif(ARRAY[$6::bigint], '{0}'), s.accounted
+		FROM unnest($2::bigint[], $3::float8[], $4::bigint[], $5::bool[], $8::bool[]) AS s (file_id, seconds, blob, only_if_new, accounted)
 		WHERE NOT (only_if_new AND EXISTS (SELECT FROM test_balancing_timings WHERE job_group_id = $1 AND file_id = s.file_id))
 		ORDER BY s.file_id
 		ON CONFLICT (job_group_id, file_id) DO UPDATE SET
 			seconds = CASE
+				WHEN t.accounted <> excluded.accounted THEN excluded.seconds
 				WHEN $7::float8 > 0 AND t.seconds > 4 * $7::float8 THEN excluded.seconds
 				WHEN least(t.last_seconds, excluded.seconds) > 2 * t.seconds THEN least(t.last_seconds, excluded.seconds)
 				WHEN greatest(t.last_seconds, excluded.seconds) < t.seconds / 2 THEN greatest(t.last_seconds, excluded.seconds)
 				ELSE 0.7 * t.seconds + 0.3 * least(greatest(excluded.seconds, t.seconds / 2), 2 * t.seconds)
 			END,
 			last_seconds = excluded.seconds,
+			hidden = CASE WHEN t.accounted = excluded.accounted THEN t.hidden ELSE 0 END,
+			accounted = excluded.accounted,
 			blob = coalesce(nullif(excluded.blob, 0), t.blob),
 			taught_by = CASE WHEN t.taught_by @> excluded.taught_by THEN t.taught_by ELSE t.taught_by || excluded.taught_by END,
-			updated_at = now()`, l.timings, files, seconds, blobs, onlyIfNew, l.group, l.samples[0].Batch) // a lesson is of one batch
+			updated_at = now()`, l.timings, files, seconds, blobs, onlyIfNew, l.group, l.samples[0].Batch, accounted) // a lesson is of one batch
 }
 
 // learnQuickly is for a node that waits for its next batch: it waits neither for the disk nor long for a lock.

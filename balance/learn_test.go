@@ -45,7 +45,7 @@ func TestTheSQLLearnsWhatThePolicyLearns(t *testing.T) {
 		l.samples = nil
 		batch := float64(rng.IntN(3))
 		for _, f := range g.attempt.Files {
-			s := policy.Sample{Path: f.Path, Seconds: math.Exp(1.5 * rng.NormFloat64()), Batch: batch, OnlyIfNew: rng.IntN(5) == 0}
+			s := policy.Sample{Path: f.Path, Seconds: math.Exp(1.5 * rng.NormFloat64()), Batch: batch, OnlyIfNew: rng.IntN(5) == 0, Accounted: rng.IntN(8) == 0}
 			l.samples = append(l.samples, s)
 			policy.Learn(history, s)
 		}

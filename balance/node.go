@@ -25,10 +25,15 @@ type Node struct {
 
 // Join enters the attempt's run, as Enter does.
 func (s *Store) Join(ctx context.Context, a Attempt) (*Node, error) {
-	admission, err := s.Enter(ctx, Entry{Attempt: a})
+	return s.join(ctx, Entry{Attempt: a})
+}
+
+func (s *Store) join(ctx context.Context, e Entry) (*Node, error) {
+	admission, err := s.Enter(ctx, e)
 	if err != nil {
 		return nil, err
 	}
+	a := e.Attempt
 	return &Node{store: s, attempt: a, admission: admission, step: Step{
 		Project: a.Project, Pipeline: a.Pipeline, Group: a.Group, Job: a.Job, Node: a.Node,
 		Replays: admission.Replays, Files: len(a.Files), Policy: a.Policy, Deadline: a.Deadline,

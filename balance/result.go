@@ -56,9 +56,12 @@ const asyncCommit = "set_config('synchronous_commit', 'off', true)"
 // transactions, so that a failure to learn can't lose the result.
 func (c *call) save(ctx context.Context, conn *pgx.Conn) error {
 	batch, overhead := c.Result.finished(), c.claim().Startup+c.Prior.PerFile*float64(c.last.files)
+	batch.Accounted = c.run.accounted
 	c.count(batch)
 	var unreported pgtype.Float8
-	unreported.Float64, unreported.Valid = batch.Unreported(c.last.files)
+	if !c.Policy.Warm { // a warm batch shows nothing of what a start-up costs
+		unreported.Float64, unreported.Valid = batch.Unreported(c.last.files)
+	}
 
 	var statements pgx.Batch
 	var first bool
@@ -110,13 +113,14 @@ func (c *call) count(b policy.Finished) {
 		passed = passed || !f.Failed
 	}
 	tooFast := took < c.expected(c.claim(), c.last.work)/5
-	node := &c.Nodes[c.Node-1]
+	node, failed := &c.Nodes[c.Node-1], &c.mine().fastFailures
 	node.Running = 0
+	node.Note(c.Policy.Warm, took, reported)
 	if !passed && tooFast {
-		c.mine().fastFailures++
+		*failed = streak{batches: failed.batches + 1, files: failed.files + c.last.files, work: failed.work + c.last.work}
 		return
 	}
-	c.mine().fastFailures = 0
+	*failed = streak{}
 	if passed || reported > 0 { // a crash says nothing of the node's pace
 		node.Add(c.last.work, took, c.Prior.Explained(reported, c.last.files))
 	}

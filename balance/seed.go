@@ -17,16 +17,16 @@ func seed(ctx context.Context, conn *pgx.Conn, a Entry, group, timings int64) er
 	if _, err := schema.EnsurePartition(ctx, conn, a.PipelineCreated); err != nil {
 		return err
 	}
-	prior, err := experience(ctx, conn, group, a.Mode)
+	prior, err := experience(ctx, conn, group, a.Mode, a.Accounted)
 	if err != nil {
 		return err
 	}
 	return inTransaction(ctx, conn, func(tx pgx.Tx) error {
 		var id int64
 		err := tx.QueryRow(ctx, `
-			INSERT INTO test_balancing_runs (pipeline_id, job_group_id, pipeline_created_at, mode, nodes, files, list_digest, oldest_protocol, dir)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, nullif($9, '')) ON CONFLICT DO NOTHING RETURNING id`,
-			a.Pipeline, group, a.PipelineCreated, string(a.Mode), a.Nodes, len(a.Files), Digest(a.Files), a.oldestProtocol(), a.Dir).Scan(&id)
+			INSERT INTO test_balancing_runs (pipeline_id, job_group_id, pipeline_created_at, mode, nodes, files, list_digest, oldest_protocol, dir, accounted)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, nullif($9, ''), $10) ON CONFLICT DO NOTHING RETURNING id`,
+			a.Pipeline, group, a.PipelineCreated, string(a.Mode), a.Nodes, len(a.Files), Digest(a.Files), a.oldestProtocol(), a.Dir, a.Accounted).Scan(&id)
 		if errors.Is(err, pgx.ErrNoRows) {
 			return nil
 		}
@@ -38,7 +38,7 @@ func seed(ctx context.Context, conn *pgx.Conn, a Entry, group, timings int64) er
 		if err != nil {
 			return err
 		}
-		overhead, err := credit(ctx, tx, id, timings, files, ids)
+		overhead, err := crediting{run: id, timings: timings, ids: ids, warm: a.Policy.StartsWarm(prior)}.credit(ctx, tx, files, a.Accounted)
 		if err != nil {
 			return err
 		}
@@ -57,17 +57,21 @@ func seed(ctx context.Context, conn *pgx.Conn, a Entry, group, timings int64) er
 		known := slices.DeleteFunc(files, func(f policy.File) bool { return f.New })
 		_, err = tx.Exec(ctx, `
 			UPDATE test_balancing_runs
-			SET new_files = $2, work = $3, known_work = $4, prior_startup = $5, prior_spread = $6, prior_per_file = $7, stride = $8 WHERE id = $1`,
-			id, len(a.Files)-len(known), work, policy.Work(known), prior.Startup, prior.Spread, prior.PerFile, queue.Stride)
+			SET new_files = $2, work = $3, known_work = $4, prior_startup = $5, prior_spread = $6, prior_per_file = $7, stride = $8,
+				prior_restarted = $9 WHERE id = $1`,
+			id, len(a.Files)-len(known), work, policy.Work(known), prior.Startup, prior.Spread, prior.PerFile, queue.Stride, prior.Restarted)
 		return err
 	})
 }
 
 // experience is what the group's latest run in this mode has learned so far.
-func experience(ctx context.Context, conn *pgx.Conn, group int64, mode Mode) (policy.Experience, error) {
+// Runs with a framework and runs without one count different things as start-up, so each learns only from its own kind.
+func experience(ctx context.Context, conn *pgx.Conn, group int64, mode Mode, accounted bool) (policy.Experience, error) {
+	var restarted bool
 	last, err := scanRun(conn.QueryRow(ctx, `
-		SELECT `+runColumns+` FROM test_balancing_runs r
-		WHERE job_group_id = $1 AND mode = $2 ORDER BY id DESC LIMIT 1`, group, string(mode)))
+		SELECT `+runColumns+`, prior_restarted FROM test_balancing_runs r
+		WHERE job_group_id = $1 AND mode = $2 AND accounted = $3 ORDER BY id DESC LIMIT 1`, group, string(mode), accounted), &restarted)
+	last.prior.Restarted = restarted
 	if errors.Is(err, pgx.ErrNoRows) {
 		return policy.Experience{}, nil
 	}
@@ -101,7 +105,7 @@ func guess(ctx context.Context, tx pgx.Tx, group, timings int64, files []policy.
 	moved := lesson{timings: timings, group: group, ids: ids, blobs: map[string]int64{}}
 	for _, f := range files {
 		if f.MovedFrom != "" {
-			moved.samples, moved.blobs[f.Path] = append(moved.samples, policy.Sample{Path: f.Path, Seconds: f.Seconds, OnlyIfNew: true}), f.Blob
+			moved.samples, moved.blobs[f.Path] = append(moved.samples, policy.Sample{Path: f.Path, Seconds: f.Seconds, OnlyIfNew: true, Accounted: f.Accounted}), f.Blob
 		}
 	}
 	return ids, moved.learnIn(ctx, tx)
@@ -112,13 +116,13 @@ func readHistory(ctx context.Context, tx pgx.Tx, group, timings int64, about int
 	history, ids := make(map[string]policy.Timing, about), make(map[string]int64, about)
 	// Inside a transaction a described statement is safe with PgBouncer, and its rows come in binary.
 	rows, _ := tx.Query(ctx, `
-		SELECT path, CASE WHEN `+fresh+` THEN id ELSE 0 END, seconds, hidden, blob, coalesce($2 <> ALL (taught_by), false)
+		SELECT path, CASE WHEN `+fresh+` THEN id ELSE 0 END, seconds, hidden, accounted, blob, coalesce($2 <> ALL (taught_by), false)
 		FROM test_balancing_timings JOIN test_balancing_files ON id = file_id
 		WHERE job_group_id = $1`, pgx.QueryExecModeDescribeExec, timings, group)
 	var path string
 	var id int64
 	var timing policy.Timing
-	_, err := pgx.ForEachRow(rows, []any{&path, &id, &timing.Seconds, &timing.Hidden, &timing.Blob, &timing.Foreign}, func() error {
+	_, err := pgx.ForEachRow(rows, []any{&path, &id, &timing.Seconds, &timing.Hidden, &timing.Accounted, &timing.Blob, &timing.Foreign}, func() error {
 		history[path], ids[path] = timing, id
 		return nil
 	})

@@ -21,7 +21,10 @@ type runRow struct {
 	newFiles            int
 	work, knownWork     float64
 	prior               policy.Experience
-	stride              int // as in policy.Queue. It and prior.PerFile aren't among runColumns.
+
+	// These two, prior.PerFile and prior.Restarted aren't among runColumns.
+	stride    int  // as in policy.Queue
+	accounted bool // as in Entry
 }
 
 // runColumns and nodeColumns are all in schema 1, so that a report can read a database that hasn't been migrated.
@@ -55,7 +58,13 @@ type newestAttempt struct {
 	joined       bool
 	job          int64
 	batches      int // that any attempt of the node has claimed
-	fastFailures int // batches in a row that failed far faster than expected
+	fastFailures streak
+}
+
+// streak sums up the batches in a row that failed far faster than expected.
+type streak struct {
+	batches, files int
+	work           float64
 }
 
 func (r runRow) state(ctx context.Context, conn *pgx.Conn) (state, error) {
@@ -93,13 +102,26 @@ func (r runRow) scanState(rows pgx.Rows) (state, error) {
 }
 
 // A record is stored as an array, to which later versions may only append.
-func encodeRecord(r policy.Record, fastFailures int) []float64 {
-	return []float64{float64(r.Batches), r.Work, r.Took, r.FirstWork, r.FirstTook, r.LastWork, r.LastTook, r.Startup, float64(fastFailures)}
+func encodeRecord(r policy.Record, fastFailures streak) []float64 {
+	flag := func(set bool) float64 {
+		if set {
+			return 1
+		}
+		return 0
+	}
+	return []float64{
+		float64(r.Batches), r.Work, r.Took, r.FirstWork, r.FirstTook, r.LastWork, r.LastTook, r.Startup,
+		float64(fastFailures.batches), float64(fastFailures.files), fastFailures.work, flag(r.Warm), flag(r.Overlapped),
+	}
 }
 
 // decodeRecord takes what an older version didn't store to be zero.
-func decodeRecord(stored []float64) (r policy.Record, fastFailures int) {
-	var v [9]float64
+func decodeRecord(stored []float64) (r policy.Record, fastFailures streak) {
+	var v [13]float64
 	copy(v[:], stored)
-	return policy.Record{Batches: int(v[0]), Work: v[1], Took: v[2], FirstWork: v[3], FirstTook: v[4], LastWork: v[5], LastTook: v[6], Startup: v[7]}, int(v[8])
+	r = policy.Record{
+		Batches: int(v[0]), Work: v[1], Took: v[2], FirstWork: v[3], FirstTook: v[4], LastWork: v[5], LastTook: v[6], Startup: v[7],
+		Warm: v[11] > 0, Overlapped: v[12] > 0,
+	}
+	return r, streak{batches: int(v[8]), files: int(v[9]), work: v[10]}
 }

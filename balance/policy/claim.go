@@ -30,6 +30,13 @@ const (
 	// A last batch takes a little extra, so that no crumbs are left for another start-up.
 	lastBatch = 1.04
 
+	// A warm node claims this part of what is pending for each node, or the second while the files are new.
+	warmPart, warmNewPart = 0.25, 0.07
+	// It claims at least this part of a node's share, so that tiny files aren't claimed one by one.
+	warmLeast = 0.005
+	// These stand for newFileBoost and newFileFloor. Small claims spread a wrong guess over the nodes, so the guesses count for more.
+	warmNewFileBoost, warmNewFileFloor = 0.2, 0.01
+
 	// A guess of this many times what its batch then took is wrong, rather than unlucky.
 	wrongGuess = 4
 
@@ -46,6 +53,10 @@ type Policy struct {
 	// Warm says that one process serves the node, so that a batch costs no start-up.
 	Warm bool
 }
+
+// StartsWarm reports whether a node's first batch is planned for a warm process. A framework tells that it can't
+// stay only once it has that batch, so it is expected to do as it did in the group's last run.
+func (p Policy) StartsWarm(prior Experience) bool { return p.Warm && !prior.Restarted }
 
 // Fixed is the budget clamp(pending / (nodes * Taper), Floor, Target).
 type Fixed struct {
@@ -64,12 +75,21 @@ type Claim struct {
 
 // Claim sizes the next batch of a node that has timeLeft seconds until it must stop.
 func (p Policy) Claim(r Progress, node int, timeLeft float64) Claim {
-	learned := r.startup()
+	warm, learned := p.Warm, r.startup()
+	if !r.Nodes[node].Joined {
+		warm = p.StartsWarm(r.Prior)
+	}
+	if warm {
+		learned = 0
+	}
 	paces := r.paces(learned)
 	c := Claim{Startup: learned, Pace: paces[node], Longest: math.MaxFloat32}
-	if f := p.Fixed; f != nil {
+	switch f := p.Fixed; {
+	case f != nil:
 		c.Budget, c.Overshoot = min(max(r.Pending/(float64(len(r.Nodes))*f.Taper), f.Floor), f.Target), true
-	} else {
+	case warm:
+		c.Budget = r.warmBudget()
+	default:
 		c.Budget = r.budget(node, cmp.Or(learned, assumedStartup*r.share()*c.Pace), paces)
 	}
 
@@ -113,6 +133,16 @@ func (r Progress) budget(node int, startup float64, paces []float64) float64 {
 		return max(0, left*lastBatch)
 	}
 	return left - reserve
+}
+
+// warmBudget is a small part of what is left for each node. Another claim costs next
+// to nothing, and evens out any miss, so it needs neither paces nor a common end.
+func (r Progress) warmBudget() float64 {
+	part := warmPart
+	if r.Pending > r.Known { // new files go early, so some of them are next
+		part = warmNewPart
+	}
+	return max(part*r.Pending/float64(len(r.Nodes)), warmLeast*r.share())
 }
 
 // commonEnd is how long from now the pending work would last if it were poured

@@ -20,6 +20,7 @@ type File struct {
 	Seconds   float64 // set by Guess, and raised by Credit
 	Hidden    float64 // set by Guess and Credit: as in Timing
 	New       bool    // set by Guess: Seconds doesn't come from the file's own history
+	Accounted bool    // set by Guess: as in Timing
 	MovedFrom string  // set by Guess: the path whose history the file took over
 	Priority  float32 // set by Order or Queue
 }
@@ -34,6 +35,7 @@ func Guess(files []File, history map[string]Timing) {
 	for i := range files {
 		timing, known := history[files[i].Path]
 		files[i].Seconds, files[i].Hidden, files[i].New = max(timing.Seconds, shortest), timing.Hidden, !known
+		files[i].Accounted = timing.Accounted
 		if !known {
 			fresh++
 		}
@@ -79,6 +81,7 @@ func pairBy[K comparable](files []File, vanished map[string]Timing, key func(nam
 		if len(candidates) == 1 {
 			f, old := candidates[0], from[k][0]
 			f.Seconds, f.Hidden, f.New, f.MovedFrom = max(vanished[old].Seconds, shortest), vanished[old].Hidden, false, old
+			f.Accounted = vanished[old].Accounted
 			delete(vanished, old)
 		}
 	}

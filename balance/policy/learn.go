@@ -7,6 +7,8 @@ type Timing struct {
 	Hidden  float64 // what this file takes beyond its report, apart from what every file does
 	Blob    int64
 	Foreign bool // only other jobs that share the timings have run it
+	// Accounted says that the seconds are a framework's own account, which includes time that a report leaves out.
+	Accounted bool
 }
 
 // Sample is one measurement of a file.
@@ -15,6 +17,7 @@ type Sample struct {
 	Seconds   float64
 	Batch     float64 // what the file's whole batch took; 0 if unknown
 	OnlyIfNew bool    // it is doubtful, and counts only if the file has no history
+	Accounted bool    // as in Timing
 }
 
 // Learn folds a sample into the history. It is the twin of the SQL in package
@@ -25,11 +28,16 @@ type Sample struct {
 // can't wreck it. Two in a row past the same limit are a real change, and the
 // nearer becomes the average. An average of over four times what the file's
 // whole batch took is wrong, and is replaced at once.
+//
+// A framework's account and a report measure different things, so a sample of
+// the other kind starts the file's history again, without its hidden time.
 func Learn(history map[string]Timing, s Sample) {
 	t, known := history[s.Path]
 	switch {
 	case known && s.OnlyIfNew:
 		return
+	case t.Accounted != s.Accounted:
+		t.Seconds, t.Hidden, t.Accounted = s.Seconds, 0, s.Accounted
 	case !known, s.Batch > 0 && t.Seconds > wrongGuess*s.Batch:
 		t.Seconds = s.Seconds
 	case min(t.Last, s.Seconds) > 2*t.Seconds:
@@ -55,6 +63,7 @@ type Finished struct {
 	Passed    bool
 	Report    map[string]Reported // the files that a report named
 	BadReport bool                // a report was missing, cut off or about other files
+	Accounted bool                // the report is a framework's own account
 }
 
 // Samples are the report's times or, if it named no file of a batch that
@@ -75,7 +84,7 @@ func (b Finished) Samples(files []File, overhead float64) (samples []Sample) {
 	net, work := max(b.Took-overhead, b.Took/10), Work(files)
 	for _, f := range files {
 		reported, named := b.Report[f.Path]
-		s := Sample{Path: f.Path, Seconds: reported.Seconds, Batch: b.Took, OnlyIfNew: reported.Failed}
+		s := Sample{Path: f.Path, Seconds: reported.Seconds, Batch: b.Took, OnlyIfNew: reported.Failed, Accounted: b.Accounted}
 		switch {
 		case !named && (len(b.Report) > 0 || !b.Passed):
 			continue

@@ -28,9 +28,12 @@ func longestFirst(files []File, nodes int, shift float64) []int {
 func (p Policy) Order(files []File, nodes int) []int {
 	var boost, floor float64
 	if share := Work(files) / float64(nodes); p.Fixed == nil {
-		floor = share * newFileFloor
-		if KnownWork(files) > 0 {
-			boost = share * newFileBoost
+		boost, floor = share*newFileBoost, share*newFileFloor
+		if p.Warm {
+			boost, floor = share*warmNewFileBoost, share*warmNewFileFloor
+		}
+		if KnownWork(files) == 0 {
+			boost = 0
 		}
 	}
 	rank := func(f File) float64 {

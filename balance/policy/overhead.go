@@ -75,10 +75,13 @@ func Credit(files []File, past []PastBatch, turn uint64) (o Overhead) {
 	return o
 }
 
+// overlap is the fraction by which reports must pass their batch's time to show that files ran at the same time.
+const overlap = 0.01
+
 // sequential drops the batches whose reports add up to more than they took. If
 // those are common the tests run in parallel, and no batch shows its overhead.
 func sequential(past []PastBatch) []PastBatch {
-	kept := slices.DeleteFunc(slices.Clone(past), func(b PastBatch) bool { return b.Unreported < -0.01*b.Took })
+	kept := slices.DeleteFunc(slices.Clone(past), func(b PastBatch) bool { return b.Unreported < -overlap*b.Took })
 	if 4*len(kept) < 3*len(past) {
 		return nil
 	}

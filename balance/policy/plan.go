@@ -74,8 +74,9 @@ type Queue struct {
 // deals each node a share of a static split if claims would lose to a split by
 // count, as they can when files are few or start-ups are long.
 func (p Policy) Queue(files []File, nodes int, o Overhead, prior Experience) Queue {
+	p.Warm = p.StartsWarm(prior)
 	q := Queue{Order: p.Order(files, nodes)}
-	if p.Fixed != nil || o.UsualCount == 0 || len(files)*nodes > largestRehearsal || KnownWork(files) < Work(files)/2 {
+	if costsKnown := p.Warm || o.UsualCount > 0; p.Fixed != nil || !costsKnown || len(files)*nodes > largestRehearsal || KnownWork(files) < Work(files)/2 {
 		return q
 	}
 	plan, counted := o.Split(files, nodes), byCount(files, nodes)

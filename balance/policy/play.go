@@ -17,13 +17,18 @@ func (p Policy) Play(files []File, q Queue, starts []float64, prior Experience, 
 	for place, i := range q.Order {
 		queue[place] = files[i]
 	}
-	free, began, explained := slices.Clone(starts), make([]float64, len(starts)), make([]float64, len(starts))
+	type latestBatch struct {
+		began, took, reported float64
+		files                 int
+	}
+	free, last := slices.Clone(starts), make([]latestBatch, len(starts))
 	first := slices.Min(free)
 	for now := first; !math.IsInf(now, 1); now = slices.Min(free) {
 		i := slices.Index(free, now)
 		node := &run.Nodes[i]
 		if node.Joined {
-			node.Add(node.Running, now-began[i], explained[i])
+			node.Note(p.Warm, last[i].took, last[i].reported)
+			node.Add(node.Running, last[i].took, prior.Explained(last[i].reported, last[i].files))
 		}
 		if len(queue) == 0 {
 			free[i], node.Left = math.Inf(1), true
@@ -31,7 +36,7 @@ func (p Policy) Play(files []File, q Queue, starts []float64, prior Experience, 
 		}
 		run.Elapsed = now - first
 		for j := range run.Nodes {
-			run.Nodes[j].Since = now - began[j]
+			run.Nodes[j].Since = now - last[j].began
 		}
 		var batch []File
 		claim := p.Claim(run, i, math.Inf(1))
@@ -44,7 +49,10 @@ func (p Policy) Play(files []File, q Queue, starts []float64, prior Experience, 
 		node.Joined, node.Running = true, Work(batch)
 		run.Pending = max(0, run.Pending-node.Running)
 		took, reported := runner(i, now, batch)
-		began[i], free[i], explained[i] = now, now+took, prior.Explained(reported, len(batch))
+		free[i], last[i] = now+took, latestBatch{now, took, reported, len(batch)}
+		if p.Warm { // the worker leaves the boot out
+			last[i].took = reported
+		}
 	}
 	return run.Experience()
 }

@@ -24,6 +24,8 @@ type Experience struct {
 	Startup float64 // what a batch takes beyond its files
 	Spread  float64 // how far apart the nodes' first batches were from their guesses, as a fraction
 	PerFile float64 // what each file takes beyond its report, which the guesses include
+	// Restarted says that each batch had a process of its own.
+	Restarted bool
 }
 
 // Explained is the part of a batch's time that its files account for, or 0 if no report gave them any.
@@ -50,6 +52,13 @@ type Record struct {
 	FirstWork, FirstTook float64
 	LastWork, LastTook   float64
 	Startup              float64 // the least that a batch took beyond its files; 0 if unknown
+	Warm                 bool    // its process stayed after the latest of them
+	Overlapped           bool    // the files of one of them took longer than it did, so they ran at the same time
+}
+
+// Note keeps how a finished batch was run. Reported is the sum of the times that a report gave its files.
+func (r *Record) Note(warm bool, took, reported float64) {
+	r.Warm, r.Overlapped = warm, r.Overlapped || reported > (1+overlap)*took
 }
 
 // Add counts a finished batch. Explained comes from Experience.Explained.
@@ -66,7 +75,10 @@ func (r *Record) Add(work, took, explained float64) {
 
 // Experience is what the group's next run should start from.
 func (r Progress) Experience() Experience {
-	learned := Experience{Startup: r.startup(), Spread: r.Prior.Spread}
+	learned := Experience{Startup: r.startup(), Spread: r.Prior.Spread, Restarted: r.Prior.Restarted}
+	if slices.ContainsFunc(r.Nodes, func(n Node) bool { return n.Batches > 0 }) {
+		learned.Restarted = !slices.ContainsFunc(r.Nodes, func(n Node) bool { return n.Warm })
+	}
 	if spread, ok := r.spread(learned.Startup); ok {
 		learned.Spread = spread
 		if r.Prior.Spread > 0 {
@@ -76,13 +88,15 @@ func (r Progress) Experience() Experience {
 	return learned
 }
 
-// startup is the median of the nodes' measurements. A node without reports
-// offers the line through its first and last batch, if their sizes differ enough.
+// startup is the median of the nodes' measurements. A node without reports, or whose files overlap and so
+// hide part of the start-up, offers the line through its first and last batch, if their sizes differ enough.
 func (r Progress) startup() float64 {
 	var seen []float64
 	for _, n := range r.Nodes {
 		switch {
-		case n.Startup > 0:
+		case n.Warm:
+			seen = append(seen, 0)
+		case n.Startup > 0 && !n.Overlapped:
 			seen = append(seen, n.Startup)
 		case n.Batches > 1 && n.FirstWork > 3*n.LastWork && n.FirstTook > n.LastTook:
 			pace := (n.FirstTook - n.LastTook) / (n.FirstWork - n.LastWork)

@@ -108,6 +108,10 @@ func queue(w World, r revision, prior policy.Experience) Outcome {
 	return w.Queue(r.ours, policy.Policy{}, prior)
 }
 
+func warm(w World, r revision, prior policy.Experience) Outcome {
+	return w.Queue(r.ours, policy.Policy{Warm: true}, prior)
+}
+
 func split(w World, r revision, _ policy.Experience) Outcome { return w.Split(r.ours) }
 
 // coldQueue is a group's first run, which doesn't know the start-up cost either.

@@ -29,6 +29,7 @@ type Forecast struct {
 	Count Cost `json:"count"`
 	Split Cost `json:"split"`
 	Queue Cost `json:"queue"`
+	Warm  Cost `json:"warm"` // the queue, with one process a node
 }
 
 // Forecast plays a suite whose timings are learned. The same input gives the same answer.
@@ -36,6 +37,8 @@ func (a Assumptions) Forecast(files []policy.File, nodes int) Forecast {
 	rounds := min(max(50_000/len(files), 1), 20)
 	rng, f := rand.New(rand.NewPCG(1, 1)), Forecast{Nodes: nodes}
 	var prior policy.Experience
+	warm := a.Policy
+	warm.Warm = true
 	// The first round only teaches the queue its start-up cost.
 	for round := range rounds + 1 {
 		w := World{Actual: make(map[string]float64, len(files)), Startup: a.Startup}
@@ -48,6 +51,7 @@ func (a Assumptions) Forecast(files []policy.File, nodes int) Forecast {
 			f.Count.add(w.ByCount(files), rounds)
 			f.Split.add(w.Split(files), rounds)
 			f.Queue.add(queue, rounds)
+			f.Warm.add(w.Queue(files, warm, policy.Experience{}), rounds)
 		}
 	}
 	return f

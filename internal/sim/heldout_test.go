@@ -2,7 +2,6 @@ package sim
 
 import (
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -10,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"gitlab.com/ptb-ci/ptb/balance/policy"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
@@ -18,32 +16,73 @@ import (
 // The suites in this file played no part in choosing the policy or its constants.
 // To keep their figures honest, don't tune on them.
 
-// gains holds, for each pipeline, the part of another way's time that queue mode saves.
-type gains struct{ overSplit, overCount []float64 }
+// ends holds when one pipeline ends in each of the ways.
+type ends struct{ warm, queue, split, count float64 }
+
+// gains holds the pipelines that are compared.
+type gains []ends
 
 // play runs a suite's revisions as successive pipelines. The first only teaches.
 func (g *gains) play(rng *rand.Rand, revisions []map[string]float64, fleet Fleet, nodes int, startup float64) {
-	queued, static := newJob(true), newJob(false)
+	warmed, queued, static := newWarmJob(), newJob(true), newJob(false)
 	for i, actual := range revisions {
-		var files []policy.File
-		for _, path := range slices.Sorted(maps.Keys(actual)) {
-			files = append(files, policy.File{Path: path})
-		}
+		files := listing(actual)
 		w := World{Actual: actual, Nodes: fleet.Draw(rng, nodes), Startup: startup}
-		q, _ := queued.pipeline(w, files)
-		if s, _ := static.pipeline(w, files); i > 0 {
-			g.overSplit, g.overCount = append(g.overSplit, 1-q.End/s.End), append(g.overCount, 1-q.End/w.ByCount(files).End)
+		end := func(j *job) float64 { o, _ := j.pipeline(w, files); return o.End }
+		if e := (ends{end(warmed), end(queued), end(static), w.ByCount(files).End}); i > 0 {
+			*g = append(*g, e)
 		}
 	}
 }
 
-func (g gains) String() string {
-	describe := func(saved []float64) string {
-		slices.Sort(saved)
-		tenth := func(n int) float64 { return 100 * saved[len(saved)*n/10] }
-		return fmt.Sprintf("%.1f%% (%.1f%% to %.1f%%)", tenth(5), tenth(1), tenth(9))
+// saved gives the median, the tenth and the ninetieth percentile of the time that one way saves, in percent of another's.
+func (g gains) saved(ratio func(ends) float64) (median, low, high float64) {
+	var all []float64
+	for _, e := range g {
+		all = append(all, 100*(1-ratio(e)))
 	}
-	return fmt.Sprintf("%d pipelines: %s sooner than split mode, %s than by count", len(g.overSplit), describe(g.overSplit), describe(g.overCount))
+	slices.Sort(all)
+	return all[len(all)*5/10], all[len(all)/10], all[len(all)*9/10]
+}
+
+func (g gains) String() string {
+	describe := func(ratio func(ends) float64) string {
+		median, low, high := g.saved(ratio)
+		return fmt.Sprintf("%.1f%% (%.1f%% to %.1f%%)", median, low, high)
+	}
+	return fmt.Sprintf("%d pipelines:\n  the queue ends %s sooner than split mode, and %s than by count\n  warm, %s sooner than the queue, %s than split mode, and %s than by count",
+		len(g), describe(func(e ends) float64 { return e.queue / e.split }), describe(func(e ends) float64 { return e.queue / e.count }),
+		describe(func(e ends) float64 { return e.warm / e.queue }), describe(func(e ends) float64 { return e.warm / e.split }),
+		describe(func(e ends) float64 { return e.warm / e.count }))
+}
+
+var startups = []float64{2, 10, 25}
+
+// heldOut plays so many generated suites on a fleet.
+func heldOut(fleet Fleet, suites uint64) (g gains) {
+	for seed := range suites {
+		rng := rand.New(rand.NewPCG(7, seed))
+		s := shape{files: int(logUniform(rng, 100, 2000)), skew: 0.5 + 1.3*rng.Float64(), drift: logUniform(rng, 0.05, 0.4), renewed: logUniform(rng, 0.005, 0.1), seed: 1000 + seed}
+		nodes := 2 + rng.IntN(15)
+		s.median = logUniform(rng, 60, 600) * float64(nodes) / float64(s.files)
+		g.play(rng, s.revisions(), fleet, nodes, startups[rng.IntN(3)])
+	}
+	return g
+}
+
+func TestWarmGainsOnSuitesThatItWasNotTunedOn(t *testing.T) {
+	for _, fleet := range fleets {
+		g := heldOut(fleet.Fleet, 10)
+		for name, ratio := range map[string]func(ends) float64{
+			"the queue":        func(e ends) float64 { return e.warm / e.queue },
+			"split mode":       func(e ends) float64 { return e.warm / e.split },
+			"a split by count": func(e ends) float64 { return e.warm / e.count },
+		} {
+			if median, low, _ := g.saved(ratio); median <= 0 || low < -2 {
+				t.Errorf("on the %s fleet, it saves %.1f%% of the time of %s, and %.1f%% at the tenth percentile", fleet.name, median, name, low)
+			}
+		}
+	}
 }
 
 // sbi sums a real suite's cases by file.
@@ -62,19 +101,11 @@ func sbi(t testing.TB) (revisions []map[string]float64) {
 
 // BenchmarkTypicalGain prints medians, with the tenth and the ninetieth percentile.
 func BenchmarkTypicalGain(b *testing.B) {
-	startups := []float64{2, 10, 25}
 	var all gains
 	for _, fleet := range fleets {
-		var g gains
-		for seed := range uint64(100) {
-			rng := rand.New(rand.NewPCG(7, seed))
-			s := shape{files: int(logUniform(rng, 100, 2000)), skew: 0.5 + 1.3*rng.Float64(), drift: logUniform(rng, 0.05, 0.4), renewed: logUniform(rng, 0.005, 0.1), seed: 1000 + seed}
-			nodes := 2 + rng.IntN(15)
-			s.median = logUniform(rng, 60, 600) * float64(nodes) / float64(s.files)
-			g.play(rng, s.revisions(), fleet.Fleet, nodes, startups[rng.IntN(3)])
-		}
+		g := heldOut(fleet.Fleet, 100)
 		fmt.Printf("generated, %s fleet, %s\n", fleet.name, g)
-		all.overSplit, all.overCount = append(all.overSplit, g.overSplit...), append(all.overCount, g.overCount...)
+		all = append(all, g...)
 	}
 	fmt.Printf("generated, all fleets, %s\n", all)
 

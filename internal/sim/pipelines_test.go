@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -13,12 +14,19 @@ import (
 // job plays one job's successive pipelines, and keeps between them what the database does.
 type job struct {
 	queued     bool
+	policy     policy.Policy
 	history    map[string]policy.Timing
 	runs       [][]policy.PastBatch
 	experience policy.Experience
 }
 
 func newJob(queued bool) *job { return &job{queued: queued, history: map[string]policy.Timing{}} }
+
+func newWarmJob() *job {
+	j := newJob(true)
+	j.policy.Warm = true
+	return j
+}
 
 // pipeline seeds a run, plays it and learns from it. It also returns the files with their guesses.
 func (j *job) pipeline(w World, listed []policy.File) (o Outcome, files []policy.File) {
@@ -32,7 +40,7 @@ func (j *job) pipeline(w World, listed []policy.File) (o Outcome, files []policy
 		}
 	}
 	if j.queued {
-		o = w.queue(files, policy.Policy{}, overhead, overhead.Inform(j.experience))
+		o = w.queue(files, j.policy, overhead, overhead.Inform(j.experience))
 	} else {
 		o = w.split(files, overhead)
 	}
@@ -46,7 +54,7 @@ func (j *job) pipeline(w World, listed []policy.File) (o Outcome, files []policy
 		for _, s := range finished.Samples(b.files, overhead.Startup) {
 			policy.Learn(j.history, s)
 		}
-		if unreported, known := finished.Unreported(len(b.files)); known {
+		if unreported, known := finished.Unreported(len(b.files)); known && !j.policy.Warm {
 			past = append(past, policy.PastBatch{Count: len(b.files), Files: policy.Paths(b.files), Took: b.took, Unreported: unreported})
 		}
 	}
@@ -146,4 +154,66 @@ func TestAFilesHiddenTimeIsFound(t *testing.T) {
 			t.Error("that is too few")
 		}
 	})
+}
+
+// Claims can lose to a lucky split by count when files are few, even if they cost nothing.
+func TestAWarmQueueNeverLosesToASplitByCount(t *testing.T) {
+	for seed := range uint64(600) {
+		rng := rand.New(rand.NewPCG(6, seed))
+		w, files := steadySuite(rng, 2+rng.IntN(7), int(logUniform(rng, 2, 60)))
+		w.Startup = 2
+		j := newWarmJob()
+		j.pipeline(w, files)
+		if o, _ := j.pipeline(w, files); o.End > 1.1*w.ByCount(files).End {
+			t.Errorf("seed %d: %d files on %d nodes take %.3f times as long as by count", seed, len(files), len(w.Nodes), o.End/w.ByCount(files).End)
+		}
+	}
+}
+
+// concurrent plays generated suites with so many workers in each batch. For each pipeline after the first,
+// it gives the queue's time over split mode's, and the start-up that was learned over the true one.
+func concurrent(workers int, fleet Fleet, startup float64, suites uint64) (overSplit, learned []float64) {
+	for seed := range suites {
+		rng := rand.New(rand.NewPCG(17, seed))
+		s := shape{files: int(logUniform(rng, 100, 1000)), skew: 0.5 + rng.Float64(), drift: logUniform(rng, 0.05, 0.3), renewed: 0.02, seed: 5000 + seed}
+		nodes := 2 + rng.IntN(8)
+		s.median = logUniform(rng, 60, 600) * float64(nodes) / float64(s.files)
+		queued, static := newJob(true), newJob(false)
+		for i, actual := range s.revisions() {
+			w := World{Actual: actual, Nodes: fleet.Draw(rng, nodes), Startup: startup, Workers: workers}
+			q, _ := queued.pipeline(w, listing(actual))
+			if s, _ := static.pipeline(w, listing(actual)); i > 0 {
+				overSplit, learned = append(overSplit, q.End/s.End), append(learned, q.Experience.Startup/startup)
+			}
+		}
+	}
+	return overSplit, learned
+}
+
+func TestFilesThatOverlapDoNotHideTheStartup(t *testing.T) {
+	overSplit, learned := concurrent(4, Fleet{}, 25, 15)
+	if slices.Sort(learned); math.Abs(learned[len(learned)/2]-1) > 0.2 || geometricMean(overSplit) > 1.05 {
+		t.Errorf("%.2f of the start-up is typically learned, and the queue takes %.3f times as long as split mode", learned[len(learned)/2], geometricMean(overSplit))
+	}
+}
+
+func BenchmarkOverlappingFiles(*testing.B) {
+	for _, workers := range []int{1, 4, 8} {
+		for _, fleet := range fleets {
+			var all []float64
+			for _, startup := range startups {
+				overSplit, _ := concurrent(workers, fleet.Fleet, startup, 15)
+				all = append(all, overSplit...)
+			}
+			fmt.Printf("%d workers, %s fleet: the queue takes %.3f times as long as split mode, and %.2f at worst\n", workers, fleet.name, geometricMean(all), slices.Max(all))
+		}
+	}
+}
+
+// listing is a revision's files, in path order.
+func listing(actual map[string]float64) (files []policy.File) {
+	for _, path := range slices.Sorted(maps.Keys(actual)) {
+		files = append(files, policy.File{Path: path})
+	}
+	return files
 }

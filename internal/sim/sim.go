@@ -37,6 +37,7 @@ type World struct {
 	Hidden  map[string]float64 // and those that it leaves out
 	Nodes   []Node
 	Startup float64
+	Workers int // how many of a batch's files run at a time, as in Jest; 0 counts as 1
 }
 
 // Outcome is how a run went.
@@ -55,16 +56,35 @@ type playedBatch struct {
 	took  float64
 }
 
-// run plays one batch, and returns the seconds that it took and those that a report gives its files.
+// call is the seconds that a warm process waits for its next batch. Beside a start-up they don't count.
+const call = 0.02
+
+// run plays one batch in a new process, and returns the seconds that it took and those that a report gives its files.
 func (w World) run(o *Outcome, node int, now float64, batch []policy.File) (took, reported float64) {
-	speed, unreported := w.Nodes[node].Speed, w.Startup
+	return w.runAfter(w.Startup, o, node, now, batch)
+}
+
+func (w World) runAfter(wait float64, o *Outcome, node int, now float64, batch []policy.File) (took, reported float64) {
+	speed, unreported := w.Nodes[node].Speed, wait
 	for _, f := range batch {
 		reported, unreported = reported+w.Actual[f.Path]/speed, unreported+w.Hidden[f.Path]
 	}
 	took = unreported/speed + reported
+	if w.Workers > 1 {
+		took = (unreported + w.overlapped(batch)) / speed
+	}
 	o.End, o.Busy, o.Batches = max(o.End, now+took), o.Busy+took, o.Batches+1
 	o.played = append(o.played, playedBatch{node, batch, took})
 	return took, reported
+}
+
+// overlapped is how long the files take if each goes to the worker that is free first.
+func (w World) overlapped(batch []policy.File) float64 {
+	free := make([]float64, w.Workers)
+	for _, f := range batch {
+		free[slices.Index(free, slices.Min(free))] += w.Actual[f.Path]
+	}
+	return slices.Max(free)
 }
 
 func (w World) static(shares [][]policy.File) (o Outcome) {
@@ -100,6 +120,7 @@ func (w World) split(files []policy.File, overhead policy.Overhead) Outcome {
 }
 
 // Queue plays queue mode, for files that have no cost beyond their guesses.
+// Under a warm policy a node pays the start-up once, after its first claim.
 func (w World) Queue(files []policy.File, p policy.Policy, prior policy.Experience) Outcome {
 	var overhead policy.Overhead
 	if prior.Startup > 0 {
@@ -113,7 +134,12 @@ func (w World) queue(files []policy.File, p policy.Policy, overhead policy.Overh
 	for i, n := range w.Nodes {
 		starts[i] = n.Start
 	}
+	warm := make([]bool, len(starts))
 	learned := p.Play(files, p.Queue(files, len(starts), overhead, prior), starts, prior, func(node int, now float64, batch []policy.File) (float64, float64) {
+		if warm[node] {
+			return w.runAfter(call, &o, node, now, batch)
+		}
+		warm[node] = p.Warm
 		return w.run(&o, node, now, batch)
 	})
 	o.Experience = learned

@@ -3,7 +3,10 @@ package sim
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"testing"
+
+	"gitlab.com/ptb-ci/ptb/balance/policy"
 )
 
 // The simulation has no clock in it, so these figures are the same on any machine.
@@ -68,6 +71,48 @@ func TestQueueBeatsCountWithLittleHistory(t *testing.T) {
 	}
 }
 
+func TestWarmComesCloseToAPerfectFinish(t *testing.T) {
+	for _, c := range []struct{ forget, target float64 }{{0, 1.03}, {2.0 / 3, 1.12}} {
+		if got := geometricMean(newTable(t, published, c.forget).scores(warm)); got > c.target {
+			t.Errorf("with %.0f%% new, the mean score is %.3f, over %g", 100*c.forget, got, c.target)
+		}
+	}
+}
+
+// claims counts those of a run of 22,000 files on 50 nodes, in which the given fraction of the files has no history.
+func claims(p policy.Policy, forget float64) int {
+	rng := rand.New(rand.NewPCG(9, 9))
+	w := World{Actual: map[string]float64{}, Nodes: Fleet{0.1, 30}.Draw(rng, 50), Startup: 10}
+	files, history := make([]policy.File, 22_000), map[string]policy.Timing{}
+	for i := range files {
+		files[i].Path = fmt.Sprintf("%02d/%05d", i/1000, i)
+		// Many quick files and a few slow ones, 6 s on average.
+		w.Actual[files[i].Path] = 0.2 + 35*math.Pow(rng.Float64(), 5)
+		if rng.Float64() >= forget {
+			history[files[i].Path] = policy.Timing{Seconds: w.Actual[files[i].Path]}
+		}
+	}
+	policy.Guess(files, history)
+	return w.Queue(files, p, policy.Experience{}).Batches
+}
+
+func TestAHugeSuiteMakesFewWarmClaims(t *testing.T) {
+	for _, c := range []struct {
+		forget float64
+		most   int
+	}{{0, 1100}, {1, 3000}} {
+		if got := claims(policy.Policy{Warm: true}, c.forget); got > c.most {
+			t.Errorf("with %.0f%% new, the run makes %d claims, over %d", 100*c.forget, got, c.most)
+		}
+	}
+}
+
+func BenchmarkClaimsOfARun(*testing.B) {
+	for _, forget := range []float64{0, 0.02, 2.0 / 3, 1} {
+		fmt.Printf("%.0f%% new: %d claims warm, and %d with a process for each batch\n", 100*forget, claims(policy.Policy{Warm: true}, forget), claims(policy.Policy{}, forget))
+	}
+}
+
 func BenchmarkPolicies(b *testing.B) {
 	for _, set := range []struct {
 		name   string
@@ -85,8 +130,12 @@ func BenchmarkPolicies(b *testing.B) {
 	} {
 		tb := newTable(b, set.sizes, set.forget)
 		ours := tb.scores(set.ours)
-		name, ratio := tb.worst(ours, tb.scores(set.rival))
+		rival := tb.scores(set.rival)
+		name, ratio := tb.worst(ours, rival)
 		fmt.Printf("%s, %d cases: queue %.3f (worst against its rival: %.3f, %s), count %.3f", set.name, len(ours), geometricMean(ours), ratio, name, geometricMean(tb.scores(byCount)))
+		warmed := tb.scores(warm)
+		name, ratio = tb.worst(warmed, rival)
+		fmt.Printf(", warm %.3f (worst against the same rival: %.3f, %s)", geometricMean(warmed), ratio, name)
 		if set.forget == 0 {
 			fmt.Printf(", static %.3f, split mode %.3f, 600/120/3 %.3f, GitLab's experiment %.3f", geometricMean(tb.scores(static)),
 				geometricMean(tb.scores(split)), geometricMean(tb.scores(proposal)), geometricMean(tb.scores(experiment)))
