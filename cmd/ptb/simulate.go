@@ -101,13 +101,13 @@ func (s simulation) print(a sim.Assumptions) error {
 	fmt.Printf("%s, %s in all. Assumed: %s to start the command, node speeds %.0f%% apart, starts within %s, files %.0f%% off their timings.\n\n",
 		human.Count(s.Files, "file"), human.Seconds(s.Seconds), human.Seconds(a.Startup), 100*a.Spread, human.Seconds(a.Stagger), 100*a.Drift)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', tabwriter.AlignRight)
-	_, _ = fmt.Fprint(table, "\tpipeline time\t\t\trunner minutes\t\t\t\nnodes\tby count\tsplit\tqueue\tby count\tsplit\tqueue\t\n")
+	_, _ = fmt.Fprint(table, "\tpipeline time\t\t\t\trunner minutes\t\t\t\t\nnodes\tby count\tsplit\tqueue\twarm\tby count\tsplit\tqueue\twarm\t\n")
 	best := func(f sim.Forecast) float64 { return min(f.Split.Seconds, f.Queue.Seconds) }
 	fastest := best(s.Forecasts[0])
 	for _, f := range s.Forecasts {
 		fastest = min(fastest, best(f))
-		_, _ = fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%.1f\t%.1f\t%.1f\t\n", f.Nodes, human.Seconds(f.Count.Seconds), human.Seconds(f.Split.Seconds),
-			human.Seconds(f.Queue.Seconds), f.Count.RunnerMinutes, f.Split.RunnerMinutes, f.Queue.RunnerMinutes)
+		_, _ = fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t%.1f\t%.1f\t%.1f\t%.1f\t\n", f.Nodes, human.Seconds(f.Count.Seconds), human.Seconds(f.Split.Seconds),
+			human.Seconds(f.Queue.Seconds), human.Seconds(f.Warm.Seconds), f.Count.RunnerMinutes, f.Split.RunnerMinutes, f.Queue.RunnerMinutes, f.Warm.RunnerMinutes)
 	}
 	if err := table.Flush(); err != nil {
 		return err
@@ -118,6 +118,8 @@ func (s simulation) print(a sim.Assumptions) error {
 	}
 	fmt.Printf("\nWith %s, %s mode comes within 10%% of the best here, and takes %.0f%% of the time by count.\n",
 		human.Count(enough.Nodes, "node"), mode, 100*best(enough)/enough.Count.Seconds)
+	fmt.Printf("A warm queue takes %.0f%% there. It keeps one process a node, as --framework does for pytest, RSpec and Minitest.\n",
+		100*enough.Warm.Seconds/enough.Count.Seconds)
 	fmt.Println("No node count beats the longest file. These set the floor:")
 	for _, giant := range s.Floor {
 		fmt.Printf("  %12s  %s\n", human.Seconds(giant.Seconds), human.Text(giant.Path))
