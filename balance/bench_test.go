@@ -143,8 +143,7 @@ func timeRuns(b *testing.B, site *ts.Site, files, nodes int, warm bool) (ms floa
 		times = append(times, timed(func() { batches = g.drainAll() }))
 		g.expectEachFileOnce(batches...)
 	}
-	fmt.Printf("%d files on %d nodes (warm: %t): %.1f s, %d batches in %d KB, %d MB of WAL\n", files, nodes, warm, medianMs(times)/1000, len(batches),
-		db.Count(b, "SELECT pg_total_relation_size('test_balancing_batches')")/len(times)/1000, (walBytes()-before)/len(times)/1e6)
+	fmt.Printf("%d files on %d nodes (warm: %t): %.1f s, %d batches, %d MB of WAL\n", files, nodes, warm, medianMs(times)/1000, len(batches), (walBytes()-before)/len(times)/1e6)
 	return medianMs(times)
 }
 
