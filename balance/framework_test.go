@@ -284,3 +284,12 @@ func TestNodesMustAgreeOnTheFramework(t *testing.T) {
 		}
 	}
 }
+
+func TestALoneNodeWithAFrameworkTakesAllAtOnceAndItsBootIsOnRecord(t *testing.T) {
+	g := newGroup(t, withStoppedClock(t), Queue, 1, 40).withFramework(true)
+	p := g.play(func(*Node, *Batch) Result { return Result{Seconds: 40, Boot: 5} })
+	run := ts.Must(g.store.History(t.Context(), g.attempt.Pipeline))(t)[0]
+	if p.claims() != 1 || !run.Warm || run.Startup != 5 || *run.Batches[0].Took != 45 {
+		t.Errorf("%d claims, a start-up of %g s, and a first batch of %g s", p.claims(), run.Startup, *run.Batches[0].Took)
+	}
+}

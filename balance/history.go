@@ -2,6 +2,7 @@ package balance
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -17,6 +18,7 @@ type RunRecord struct {
 	Mode        Mode
 	NewFiles    int
 	Startup     float64 // learned; 0 if unknown
+	Warm        bool    // one process served each node, so that only a node's first batch had a start-up
 	Left        []bool  // by node, counted from 0
 	Batches     []BatchRecord
 	Assignments []Assignment // in bytewise order
@@ -92,8 +94,16 @@ func (r runRow) history(ctx context.Context, conn *pgx.Conn) (RunRecord, error) 
 		return RunRecord{}, err
 	}
 	h := RunRecord{Mode: r.mode, NewFiles: r.newFiles, Startup: s.Experience().Startup}
+	var boots []float64
 	for _, n := range s.Nodes {
 		h.Left = append(h.Left, n.Left)
+		if n.Warm {
+			boots = append(boots, n.Boot)
+		}
+	}
+	if len(boots) > 0 {
+		slices.Sort(boots)
+		h.Warm, h.Startup = true, boots[len(boots)/2]
 	}
 	if err := conn.QueryRow(ctx, "SELECT project_id, name, now() FROM test_balancing_job_groups WHERE id = $1", r.group).Scan(&h.Project, &h.Group, &h.Read); err != nil {
 		return h, err

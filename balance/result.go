@@ -1,6 +1,7 @@
 package balance
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -15,6 +16,8 @@ type Result struct {
 	ExitCode int
 	Seconds  float64
 	Files    map[string]FileResult // those that a report named
+	// Boot is what a warm process took to start. It is paid once, so it isn't in Seconds, which batches are planned by.
+	Boot float64
 	// BadReport says that a report was missing, cut off or about other files.
 	// The batch's wall time then teaches only files that have no history.
 	BadReport bool
@@ -79,7 +82,7 @@ func (c *call) save(ctx context.Context, conn *pgx.Conn) error {
 			WHERE run_id = $1 AND node_index = $2 AND job_id = $4 AND EXISTS (TABLE batch)
 		)
 		SELECT EXISTS (TABLE batch)`,
-		c.run.id, c.Node, c.After, c.Job, batch.Took, c.Result.ExitCode&0xff, encodeRecord(c.Nodes[c.Node-1].Record, c.mine().fastFailures),
+		c.run.id, c.Node, c.After, c.Job, batch.Took+plausible(c.Result.Boot), c.Result.ExitCode&0xff, encodeRecord(c.Nodes[c.Node-1].Record, c.mine().fastFailures),
 		c.Result.NoCases && batch.Passed, unreported,
 	).QueryRow(func(row pgx.Row) error { return row.Scan(&first) })
 	statements.Queue(`
@@ -119,7 +122,7 @@ func (c *call) count(b policy.Finished) {
 	}
 	tooFast := took < c.expected(c.claim(), c.last.work)/5
 	node, failed := &c.Nodes[c.Node-1], &c.mine().fastFailures
-	node.Running = 0
+	node.Running, node.Boot = 0, cmp.Or(plausible(c.Result.Boot), node.Boot)
 	node.Note(c.Policy.Warm, took, reported)
 	if !passed && tooFast {
 		*failed = streak{batches: failed.batches + 1, files: failed.files + c.last.files, work: failed.work + c.last.work}

@@ -74,7 +74,7 @@ func (r runRow) state(ctx context.Context, conn *pgx.Conn) (state, error) {
 
 func (r runRow) scanState(rows pgx.Rows) (state, error) {
 	s := state{
-		Progress:     policy.Progress{Nodes: make([]policy.Node, r.nodes), Work: r.work, Known: r.knownWork, Pending: r.work, Prior: r.prior, Stride: r.stride},
+		Progress:     policy.Progress{Nodes: make([]policy.Node, r.nodes), Work: r.work, Known: r.knownWork, Pending: r.work, Prior: r.prior, Stride: r.stride, Accounted: r.accounted},
 		pendingFiles: r.files,
 		attempts:     make([]newestAttempt, r.nodes),
 	}
@@ -111,17 +111,17 @@ func encodeRecord(r policy.Record, fastFailures streak) []float64 {
 	}
 	return []float64{
 		float64(r.Batches), r.Work, r.Took, r.FirstWork, r.FirstTook, r.LastWork, r.LastTook, r.Startup,
-		float64(fastFailures.batches), float64(fastFailures.files), fastFailures.work, flag(r.Warm), flag(r.Overlapped),
+		float64(fastFailures.batches), float64(fastFailures.files), fastFailures.work, flag(r.Warm), flag(r.Overlapped), r.Boot,
 	}
 }
 
 // decodeRecord takes what an older version didn't store to be zero.
 func decodeRecord(stored []float64) (r policy.Record, fastFailures streak) {
-	var v [13]float64
+	var v [14]float64
 	copy(v[:], stored)
 	r = policy.Record{
 		Batches: int(v[0]), Work: v[1], Took: v[2], FirstWork: v[3], FirstTook: v[4], LastWork: v[5], LastTook: v[6], Startup: v[7],
-		Warm: v[11] > 0, Overlapped: v[12] > 0,
+		Warm: v[11] > 0, Overlapped: v[12] > 0, Boot: v[13],
 	}
 	return r, streak{batches: int(v[8]), files: int(v[9]), work: v[10]}
 }

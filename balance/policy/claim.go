@@ -87,6 +87,8 @@ func (p Policy) Claim(r Progress, node int, timeLeft float64) Claim {
 	switch f := p.Fixed; {
 	case f != nil:
 		c.Budget, c.Overshoot = min(max(r.Pending/(float64(len(r.Nodes))*f.Taper), f.Floor), f.Target), true
+	case r.Accounted && len(r.Nodes) == 1: // it has no other node to finish together with
+		c.Budget, c.Overshoot = lastBatch*r.Work, true
 	case warm:
 		c.Budget = r.warmBudget()
 	default:

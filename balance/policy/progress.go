@@ -17,6 +17,8 @@ type Progress struct {
 	Elapsed float64 // since the first claim
 	Prior   Experience
 	Stride  int // as in Queue
+	// Accounted says that a framework gives each file's time, so that nothing is learned from comparing batches.
+	Accounted bool
 }
 
 // Experience is what a group's earlier runs taught. Zero means not learned yet.
@@ -53,6 +55,7 @@ type Record struct {
 	LastWork, LastTook   float64
 	Startup              float64 // the least that a batch took beyond its files; 0 if unknown
 	Warm                 bool    // its process stayed after the latest of them
+	Boot                 float64 // what its warm process took to start, which is in none of the other times
 	Overlapped           bool    // the files of one of them took longer than it did, so they ran at the same time
 }
 

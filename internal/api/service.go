@@ -120,7 +120,7 @@ func (s Service) Next(ctx context.Context, r NextRequest) (answer NextAnswer, er
 
 func (r *Result) forStore() *balance.Result {
 	result := &balance.Result{
-		ExitCode: r.ExitCode, Seconds: r.Seconds, BadReport: r.BadReport, NoCases: r.NoCases, Untimed: r.Untimed, Last: r.Last,
+		ExitCode: r.ExitCode, Seconds: r.Seconds, Boot: r.Boot, BadReport: r.BadReport, NoCases: r.NoCases, Untimed: r.Untimed, Last: r.Last,
 		Files: make(map[string]balance.FileResult, len(r.Files)), Blobs: make(map[string]int64, len(r.Files)),
 	}
 	for _, f := range r.Files {

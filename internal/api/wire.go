@@ -111,6 +111,8 @@ type Result struct {
 	Files     PerFile[FileResult] `json:"files,omitempty"`
 	// NoCases says that the batch's reports were read, and had no test case. A job that allows an empty run never says so.
 	NoCases bool `json:"no_cases,omitempty"`
+	// Boot is the seconds that a warm process took to start. They aren't in Seconds.
+	Boot float64 `json:"boot_seconds,omitempty"`
 	// Untimed says that the framework timed no file, as when all results came from its cache.
 	Untimed bool `json:"untimed,omitempty"`
 	// Last says that the batch failed, and the node takes no more, as after pytest's -x.

@@ -21,8 +21,12 @@ func (g *Group) world(run balance.RunRecord) (w sim.World, files []policy.File) 
 	w = sim.World{Actual: map[string]float64{}, Startup: g.Startup}
 	for _, a := range g.Attempts {
 		for _, b := range a.Batches {
+			startup := g.Startup
+			if g.Warm && b.Number > 1 {
+				startup = 0
+			}
 			if b.State == Passed || b.State == Failed {
-				took[batch{a.Node, b.Number}] = max(b.Seconds-g.Startup, b.Seconds/10)
+				took[batch{a.Node, b.Number}] = max(b.Seconds-startup, b.Seconds/10)
 			}
 		}
 	}
@@ -62,7 +66,7 @@ func (g *Group) advise(run balance.RunRecord) {
 		return
 	}
 	queue := func(w sim.World) float64 {
-		return w.Queue(files, policy.Policy{}, policy.Experience{Startup: g.Startup}).End
+		return w.Queue(files, policy.Policy{Warm: g.Warm}, policy.Experience{Startup: g.Startup}).End
 	}
 	split := func(w sim.World) float64 { return w.Split(files).End }
 	// A slow node passes for slow files here, which flatters a split. So that must beat the simulated queue too.

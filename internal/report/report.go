@@ -31,6 +31,7 @@ type Group struct {
 	Busy     float64   `json:"busy_seconds"`
 	Idle     float64   `json:"idle_seconds"` // between each node's end and the last node's
 	Startup  float64   `json:"startup_seconds"`
+	Warm     bool      `json:"warm,omitempty"` // each node paid the start-up once
 	Attempts []Attempt `json:"attempts"`
 
 	ByCount float64     `json:"by_count_seconds,omitempty"` // estimated, once the run has finished
@@ -89,7 +90,7 @@ func New(pipeline int64, runs []balance.RunRecord) Report {
 	for _, run := range runs {
 		g := Group{
 			Project: run.Project, Name: run.Group, Mode: run.Mode, Nodes: len(run.Left), Files: len(run.Assignments), NewFiles: run.NewFiles,
-			Finished: !slices.Contains(run.Left, false), Startup: run.Startup, Attempts: attempts(run), Advice: []string{}, Trend: []Point{},
+			Finished: !slices.Contains(run.Left, false), Startup: run.Startup, Warm: run.Warm, Attempts: attempts(run), Advice: []string{}, Trend: []Point{},
 		}
 		for _, a := range run.Assignments {
 			if a.Node == 0 {

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -57,5 +58,22 @@ func TestABatchWithNoEndIsRunningUntilFarOverdue(t *testing.T) {
 		if got := New(1, []balance.RunRecord{run}).Groups[0].Attempts[0].Batches[0].State; got != want {
 			t.Errorf("after %s: %s", age, got)
 		}
+	}
+}
+
+func TestAWarmNodePaysItsStartupOnce(t *testing.T) {
+	run := splitRun(10, 130, 130)
+	run.Mode, run.Warm, run.Startup = balance.Queue, true, 30
+	for i, first := range slices.Clone(run.Batches) {
+		second := first
+		second.Number, second.Started, second.Took = 2, noon.Add(130*time.Second), new(100.0)
+		run.Batches = slices.Insert(run.Batches, 2*i+1, second)
+	}
+	for _, a := range slices.Clone(run.Assignments) {
+		a.Path, a.Batch = "later/"+a.Path, 2
+		run.Assignments = append(run.Assignments, a)
+	}
+	if g := New(1, []balance.RunRecord{run}).Groups[0]; g.Seconds != 230 || math.Abs(g.ByCount-230) > 1e-6 {
+		t.Errorf("the run took %g s, and would take %g s by count", g.Seconds, g.ByCount)
 	}
 }

@@ -213,9 +213,9 @@ func (s *session) warnOnce(text string) {
 func (s *session) addTo(result *api.Result, began time.Time) {
 	took, files := since(began), s.account.addTo(result)
 	if s.boot {
-		took = min(took, files)
+		result.Boot = max(0, took-files)
 	}
-	result.Seconds += took
+	result.Seconds += took - result.Boot
 	result.Last, result.Untimed = s.halted, len(result.Files) == 0
 }
 

@@ -9,10 +9,10 @@ import (
 	"gitlab.com/ptb-ci/ptb/internal/api"
 )
 
-// warmAttempt runs a new attempt at the only node, and returns its requests and its batches.
+// warmAttempt runs a new attempt at the first of two nodes, the only one that comes, and returns its requests and its batches.
 func (p *pipeline) warmAttempt(twist string) (requests []api.NextRequest, batches [][]string) {
 	w := p.node(1, balance.Queue)
-	w.Place = api.Place{Group: "test", Node: 1, Nodes: 1}
+	w.Place = api.Place{Group: "test", Node: 1, Nodes: 2}
 	w.session = &session{framework: shellFramework{warm: true, twist: twist, out: p.TempDir() + "/out"}, log: w.Log}
 	w.Coordinator = meddler{Coordinator: w.Coordinator, next: func(r api.NextRequest, answer api.NextAnswer) (api.NextAnswer, error) {
 		if requests = append(requests, r); answer.Batch != nil {
@@ -32,7 +32,7 @@ const boot = `[ $BOOTED ] || sleep 0.1; BOOTED=1; `
 func TestAWarmNodeLeavesItsBootOutAndIsReplayed(t *testing.T) {
 	p := newPipeline(t)
 	requests, batches := p.warmAttempt(boot)
-	if first := requests[1].Result; first.Seconds >= 0.1 || slices.ContainsFunc(requests, func(r api.NextRequest) bool { return !r.Warm }) {
+	if first := requests[1].Result; first.Seconds >= 0.1 || first.Boot == 0 || slices.ContainsFunc(requests, func(r api.NextRequest) bool { return !r.Warm }) {
 		t.Errorf("the first batch counts as %g s, or a request isn't warm", first.Seconds)
 	}
 	if _, replayed := p.warmAttempt(""); len(batches) < 5 || !reflect.DeepEqual(replayed, batches) {
@@ -48,7 +48,7 @@ func TestANodeThatCannotStayWarmReportsItsStartups(t *testing.T) {
 			t.Errorf("after batch %d, the node says %g s and warm: %t", r.After, r.Result.Seconds, r.Warm)
 		}
 	}
-	if len(batches) > 2 {
+	if len(batches) > 3 {
 		t.Errorf("with start-ups far longer than the files, it ran %q", batches)
 	}
 }
