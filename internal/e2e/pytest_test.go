@@ -1,0 +1,276 @@
+package e2e
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
+)
+
+const pytestQueue = "ptb queue --framework pytest -- "
+
+// pythonWith is a Python that has the named pytest: "debian", or one that the adapter's install file has set up.
+func pythonWith(t *testing.T, version string) string {
+	if version == "debian" {
+		ts.Need(t, "/usr/bin/pytest")
+		return "/usr/bin/python3"
+	}
+	python := os.Getenv("PTB_TEST_TOOLS") + "/pytest/" + version + "/bin/python"
+	ts.Need(t, python)
+	return python
+}
+
+// withPytests runs a test with each version. Its jobs start Python as $PYTHON.
+func withPytests(t *testing.T, versions []string, files map[string]string, test func(s *site, version string)) {
+	t.Parallel()
+	for _, version := range versions {
+		t.Run(version, func(t *testing.T) {
+			python, s := pythonWith(t, version), frameworkSite(t, files)
+			s.variables = append(s.variables, "PYTHON="+python)
+			s.write("notes.py", pytestNotes)
+			seconds := map[string]float64{}
+			for name := range files {
+				seconds[name] = 60
+			}
+			s.teach(seconds)
+			test(s, version)
+		})
+	}
+}
+
+// pytestNotes is a module of each project. A test calls ran, and a hook or a fixture calls note.
+const pytestNotes = `import os
+def ran(name, suffix=""):
+    with open(os.environ["RECORD"] + suffix, "a", encoding="utf-8") as record: record.write(name + "\n")
+def note(name): ran(name, ".notes")
+`
+
+// pytestCase is a file with one case, which records the name and then runs the statement.
+func pytestCase(name, statement string) string {
+	return fmt.Sprintf("import os, pytest\nfrom notes import *\ndef test_it():\n    ran(%q)\n    %s\n", name, statement)
+}
+
+// firstOfThree runs one node of three, which so gets all the files, in several batches.
+func (s *site) firstOfThree(script ...string) tr.Result {
+	return s.run(s.plain(script...).Parallel(3)[0])
+}
+
+func (s *site) pytestNoted(r tr.Result, note string) int {
+	return strings.Count("\n\n"+strings.ReplaceAll(read(s, fmt.Sprint(s.out, "/", r.Job.ID, ".notes")), "\n", "\n\n"), "\n"+note+"\n")
+}
+
+// pytestPassed expects a green job that ran exactly the named cases.
+func (s *site) pytestPassed(r tr.Result, cases ...string) {
+	s.Helper()
+	if r.Status != "success" {
+		s.Fatalf("expected success of %s", r)
+	}
+	s.files = slices.Sorted(slices.Values(cases))
+	s.eachFileOnce(r)
+}
+
+var pytestProject = map[string]string{
+	"pytest.ini": "[pytest]\ntestpaths = app tests\nnorecursedirs = old\nmarkers = slow\n",
+	"conftest.py": `import pytest, time
+from notes import note
+collect_ignore = ["tests/test_by_conftest.py"]
+def pytest_collection_modifyitems(): note("batch")
+@pytest.fixture(scope="session", autouse=True)
+def session():
+    note("session"); yield; note("session ended")
+`,
+	"app/[id]/test_b.py":            pytestCase("brackets", ""),
+	"app/-a b::'c'/test_é (1).py":   pytestCase("odd", ""),
+	"app/moves_test.py":             pytestCase("moves", "os.chdir('/')"),
+	"app/test_relative.py":          "open('pytest.ini').close()\n" + pytestCase("relative", ""),
+	"app/test_nested.py":            pytestCase("nested", "assert not any('ptb_pytest' in v or k == 'PTB_ADAPTER' for k, v in os.environ.items()) and os.environ['PYTHONPATH'] == 'lib'"),
+	"app/test_skipped.py":           "import pytest\npytest.importorskip('absent')\n" + pytestCase("no", ""),
+	"app/test_empty.py":             "",
+	"app/test-requirements.txt":     "pytest\n",
+	"app/sub/conftest.py":           "import pytest\n@pytest.fixture\ndef local(): return 'local'\n",
+	"app/sub/test_local.py":         "from notes import *\ndef test_it(local): ran(local)\n",
+	"app/test_selection.py":         "import pytest\nfrom notes import *\n@pytest.mark.slow\ndef test_slow(): ran('no')\ndef test_named(): ran('no')\ndef test_deselected(): ran('no')\n@pytest.mark.parametrize('n', '12')\ndef test_kept(n): ran('kept' + n)\n@pytest.mark.xfail\ndef test_expected(): assert 0\n",
+	"app/old/test_old.py":           pytestCase("no", ""),
+	"elsewhere/test_elsewhere.py":   pytestCase("no", ""),
+	"tests/test_by_conftest.py":     pytestCase("no", ""),
+	"tests/test_by_option.py":       pytestCase("no", ""),
+	"tests/pkg/__init__.py":         "",
+	"tests/pkg/conftest.py":         "import os, pytest\nfrom notes import note\n@pytest.fixture(scope='package', autouse=True)\ndef package():\n    note('package'); os.environ['IN_PACKAGE'] = '1'; yield; del os.environ['IN_PACKAGE']\n",
+	"tests/pkg/test_1.py":           pytestCase("pkg1", "assert 'IN_PACKAGE' in os.environ"),
+	"tests/pkg/test_2.py":           pytestCase("pkg2", "assert 'IN_PACKAGE' in os.environ"),
+	"tests/pkg/test_3.py":           pytestCase("pkg3", "assert 'IN_PACKAGE' in os.environ"),
+	"tests/test_outside_package.py": pytestCase("outside", "assert 'IN_PACKAGE' not in os.environ"),
+}
+
+var allPytests = []string{"oldest", "debian", "newest"}
+
+func TestPytestRunsWhatAPlainRunWouldInOneSession(t *testing.T) {
+	withPytests(t, allPytests, pytestProject, func(s *site, _ string) {
+		command := `$PYTHON -m pytest -q -m "not slow" -k "not named" --deselect app/test_selection.py::test_deselected --ignore tests/test_by_option.py`
+		job := s.plain("PYTHONPATH=lib " + pytestQueue + command + " --junitxml=junit.xml")
+		job.JUnit = []string{"junit.xml"}
+		nodes := job.Parallel(3)
+		r := s.run(nodes[0])
+		s.pytestPassed(r, "brackets", "odd", "moves", "relative", "nested", "local", "kept1", "kept2", "pkg1", "pkg2", "pkg3", "outside")
+		s.says(r.Log, "12 passed, 1 skipped, 3 deselected, 1 xfailed")
+		cases := strings.Count(read(s, r.Artifacts+"/junit.xml"), "<testcase")
+		if s.pytestNoted(r, "session") != 1 || s.pytestNoted(r, "session ended") != 1 || s.pytestNoted(r, "batch") < 3 || cases != 14 || strings.Contains(r.Log, "warning") {
+			s.Errorf("expected one session, several batches and 14 cases, not %d, of %s", cases, r)
+		}
+		s.pytestPassed(s.run(nodes[1]))
+
+		r = s.firstOfThree("ptb queue --framework pytest --glob 'tests/pkg/test_*.py' --glob 'app/old/*' -- " + command)
+		s.pytestPassed(r, "pkg1", "pkg2", "pkg3")
+		s.says(r.Log, "the job names app/old/test_old.py, which pytest's options or configuration leave out")
+		if s.pytestNoted(r, "package") != 1 || s.pytestNoted(r, "batch") < 2 {
+			s.Errorf("expected one package fixture for several batches of %s", r)
+		}
+	})
+}
+
+func TestPytestIsRedForWhatDidNotRun(t *testing.T) {
+	files := map[string]string{
+		"pytest.ini":             "[pytest]\nfilterwarnings = error::UserWarning\npython_files = test_*.py check_*.py\n",
+		"check_unlisted.py":      pytestCase("no", ""),
+		"test_a_exit.py":         pytestCase("exit", "os._exit(0)") + "def test_later(): ran('no')\n",
+		"test_b_quit.py":         pytestCase("quit", "pytest.exit('enough', 0)"),
+		"test_c_import.py":       "import os\nos._exit(0)\n",
+		"test_d_fine.py":         pytestCase("d", ""),
+		"test_e_fine.py":         pytestCase("e", ""),
+		"test_x_syntax.py":       "def (",
+		"test_y_warns.py":        "import warnings\nwarnings.warn('at import')\n" + pytestCase("no", ""),
+		"stops/test_teardown.py": "import pytest\nfrom notes import *\n@pytest.fixture(scope='session')\ndef server():\n    yield; raise OSError('still busy')\ndef test_it(server): ran('z')\n",
+		"stops/test_fails.py":    pytestCase("fails", "assert 0") + "def test_later(): ran('later')\n",
+	}
+	withPytests(t, allPytests, files, func(s *site, _ string) {
+		r := s.firstOfThree(pytestQueue + "$PYTHON -m pytest -q --ignore stops")
+		s.red(r, 1, "in test_a_exit.py, in the case test_a_exit.py::test_it", "in the case test_b_quit.py::test_it", "in test_c_import.py; that file",
+			"pytest also selects check_unlisted.py", "couldn't load test_x_syntax.py", "couldn't load test_y_warns.py")
+		s.files = []string{"d", "e", "exit", "quit"}
+		s.eachFileOnce(r)
+
+		r = s.firstOfThree(pytestQueue + "$PYTHON -m pytest -x stops/test_fails.py")
+		s.red(r, 1, "pytest's -x ended the run early")
+		s.files = []string{"fails"}
+		s.eachFileOnce(r)
+
+		r = s.firstOfThree(pytestQueue + "$PYTHON -m pytest stops/test_teardown.py")
+		s.red(r, 1, "OSError: still busy", "1 passed, 1 error", "a fixture's teardown failed after stops/test_teardown.py::test_it")
+	})
+}
+
+// pytestShop has a function for each test file, so that its coverage is whole only if every batch's data is kept.
+func pytestShop() (files map[string]string, cases []string) {
+	files = map[string]string{"conftest.py": "from notes import note\ndef pytest_sessionstart(session):\n    if not hasattr(session.config, 'workerinput'): note('process')\n"}
+	for _, name := range []string{"cart", "price", "tax"} {
+		files["shop.py"] += fmt.Sprintf("def %s():\n    return 1\n", name)
+		files["test_"+name+".py"] = pytestCase(name, "import shop; shop."+name+"()")
+		cases = append(cases, name)
+	}
+	return files, cases
+}
+
+func TestPytestCoverageHasEveryBatchAndNothingOfPtb(t *testing.T) {
+	files, cases := pytestShop()
+	withPytests(t, []string{"debian", "newest"}, files, func(s *site, _ string) {
+		for command, warm := range map[string]bool{
+			"pytest --cov --cov-report=":               true,
+			"coverage run --omit='/usr/*' -m pytest":   true,
+			"pytest --cov=shop --cov-report= -n 1 -ra": false,
+		} {
+			job := s.plain(pytestQueue+"$PYTHON -m "+command+" --junitxml=junit.xml", "$PYTHON -m coverage report --omit='/usr/*' --fail-under=100")
+			job.JUnit = []string{"junit.xml"}
+			r := s.run(job.Parallel(2)[0])
+			s.pytestPassed(r, cases...)
+			if (s.pytestNoted(r, "process") == 1) != warm || strings.Contains(r.Log, "so ptb starts one process a batch") == warm ||
+				strings.Count(read(s, r.Artifacts+"/junit.xml"), "<testcase") != len(cases) || strings.Contains(r.Log, "ptb_pytest") {
+				s.Errorf("wrong processes, report or coverage in %s", r)
+			}
+		}
+	})
+}
+
+func TestPytestDjangoHasEachTestDatabaseOnce(t *testing.T) {
+	uses := "import pytest\nfrom django.db import connections\nfrom notes import *\n@pytest.mark.django_db(databases=['%[1]s'])\n" +
+		"def test_it():\n    assert 'memory' in connections['%[1]s'].settings_dict['NAME']; ran('%[1]s')\n"
+	withPytests(t, []string{"debian", "newest"}, map[string]string{
+		"settings.py": "DATABASES = {name: {'ENGINE': 'django.db.backends.sqlite3', 'NAME': name} for name in ['default', 'other']}\nUSE_TZ = True\n",
+		"conftest.py": "import pytest\nfrom notes import note\ndef pytest_collection_modifyitems(): note('batch')\n" +
+			"@pytest.fixture(scope='session')\ndef django_db_setup(django_db_setup): note('databases')\n",
+		"test_a.py": fmt.Sprintf(uses, "default"), "test_b.py": fmt.Sprintf(uses, "default"), "test_c.py": fmt.Sprintf(uses, "other"),
+	}, func(s *site, _ string) {
+		r := s.firstOfThree(pytestQueue + "$PYTHON -m pytest --ds=settings")
+		s.pytestPassed(r, "default", "default", "other")
+		if s.pytestNoted(r, "databases") != 1 || s.pytestNoted(r, "batch") < 2 {
+			s.Errorf("expected one set-up for several batches of %s", r)
+		}
+	})
+}
+
+func TestPytestRecipeUnderTheDriver(t *testing.T) {
+	ts.Need(t, "pytest")
+	jobs, _ := recipes(t, "frameworks/pytest.md")
+	s := newSite(t)
+	files, cases := pytestShop()
+	files["notes.py"] = pytestNotes
+	files["test_frozen.py"] = "import freezegun, time\nfreezegun.freeze_time('2001-01-01').start()\n" + pytestCase("frozen", "time.sleep(0.2)")
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		s.write(name, files[name])
+	}
+	s.files = slices.Sorted(slices.Values(append(cases, "frozen")))
+	job := s.jobOf(jobs["pytest"]).With("RECORD=" + s.out + "/$CI_JOB_ID")
+	results := s.green(job.Parallel(2)...)
+	s.eachFileOnce(results...)
+	s.learnedFromReports(results, "junit.xml")
+	if seconds := s.timings("test")["test_frozen.py"]; seconds < 0.05 || seconds > 3600 {
+		t.Errorf("a file that freezes the clock and sleeps took %v s", seconds)
+	}
+
+	job.Pipeline, job.Script = job.Again(), []string{"ptb split --framework pytest -- pytest --random-order --junitxml=junit.xml"}
+	s.eachFileOnce(s.green(job.Parallel(2)...)...)
+}
+
+func TestPytestUnusualCommands(t *testing.T) {
+	files, cases := pytestShop()
+	files["own_loop.py"] = "def pytest_runtestloop(session):\n    for item in session.items: item.ihook.pytest_runtest_protocol(item=item, nextitem=None)\n    return True\n"
+	files["splitter.py"] = "def pytest_addoption(parser):\n    parser.addoption('--splits', type=int); parser.addoption('--group', type=int)\n"
+	files["odd/crash.py"] = pytestCase("crash", "os._exit(0)") + "def test_later(): ran('later')\n"
+	files["odd/interrupts.py"] = "import os, signal, time, pytest\nfrom notes import *\n@pytest.fixture(scope='session')\ndef server():\n    yield; note('ended')\n" +
+		"def test_it(server): os.kill(os.getppid(), signal.SIGINT); time.sleep(600)\n"
+	files["odd/broken/conftest.py"], files["odd/broken/test_under.py"] = "import absent\n", pytestCase("no", "")
+	withPytests(t, []string{"debian"}, files, func(s *site, _ string) {
+		pytest := pytestQueue + "$PYTHON -m pytest --ignore odd "
+		r := s.firstOfThree(pytest + "-p own_loop")
+		s.pytestPassed(r, cases...)
+		s.says(r.Log, "own_loop has a pytest_runtestloop of its own, so ptb starts one process a batch")
+
+		alone := func(script string) tr.Result { return s.run(s.plain(script)) }
+		s.red(alone(pytest+"-k nothing"), 1, "no test ran")
+		s.red(alone(pytest+"--collect-only"), 1, "pytest runs no test")
+		s.red(alone(pytest+"-p splitter --splits 2 --group 1"), 1, "--splits would drop cases")
+		s.red(alone(pytestQueue+`sh -c "pytest test_tax.py; pytest test_cart.py"`), 1, "starts pytest more than once")
+		s.red(alone(pytestQueue+"pytest"), 1, "No module named 'absent'")
+		s.red(alone("echo test_tax.py::test_it | ptb queue --framework pytest --list - -- pytest --ignore odd"), 1, "test_tax.py::test_it isn't a file")
+		s.red(alone("ptb queue --framework pytest --glob odd/crash.py -- pytest -n 1 odd/crash.py"), 1, "crashed while running", "1 failed, 1 passed")
+
+		r = alone("ptb queue --framework pytest --glob odd/interrupts.py -- pytest odd/interrupts.py")
+		s.red(r, 2, "KeyboardInterrupt", "stopped by a signal")
+		if s.pytestNoted(r, "ended") != 1 || s.pytestNoted(r, "process") != 1 {
+			s.Errorf("expected one process, which ends its fixtures, in %s", r)
+		}
+	})
+}
+
+func TestPytestRefusesAnOldVersion(t *testing.T) {
+	files, _ := pytestShop()
+	withPytests(t, []string{"refused"}, files, func(s *site, _ string) {
+		r := s.firstOfThree(pytestQueue + "$PYTHON -m pytest")
+		s.red(r, 1, "needs pytest 7.0 and Python 3.8 or later, but the job has pytest 6.2.5")
+		s.eachFileOnce(r)
+	})
+}
