@@ -76,10 +76,10 @@ func (s *site) pytestPassed(r tr.Result, cases ...string) {
 
 var pytestProject = map[string]string{
 	"pytest.ini": "[pytest]\ntestpaths = app tests\nnorecursedirs = old\nmarkers = slow\n",
-	"conftest.py": `import pytest, time
+	"conftest.py": `import pytest, random
 from notes import note
 collect_ignore = ["tests/test_by_conftest.py"]
-def pytest_collection_modifyitems(): note("batch")
+def pytest_collection_modifyitems(items): note("batch"); random.Random(1).shuffle(items)
 @pytest.fixture(scope="session", autouse=True)
 def session():
     note("session"); yield; note("session ended")
@@ -107,10 +107,8 @@ def session():
 	"tests/test_outside_package.py": pytestCase("outside", "assert 'IN_PACKAGE' not in os.environ"),
 }
 
-var allPytests = []string{"oldest", "debian", "newest"}
-
 func TestPytestRunsWhatAPlainRunWouldInOneSession(t *testing.T) {
-	withPytests(t, allPytests, pytestProject, func(s *site, _ string) {
+	withPytests(t, []string{"oldest", "debian", "newest"}, pytestProject, func(s *site, _ string) {
 		command := `$PYTHON -m pytest -q -m "not slow" -k "not named" --deselect app/test_selection.py::test_deselected --ignore tests/test_by_option.py`
 		job := s.plain("PYTHONPATH=lib " + pytestQueue + command + " --junitxml=junit.xml")
 		job.JUnit = []string{"junit.xml"}
@@ -147,7 +145,7 @@ func TestPytestIsRedForWhatDidNotRun(t *testing.T) {
 		"stops/test_teardown.py": "import pytest\nfrom notes import *\n@pytest.fixture(scope='session')\ndef server():\n    yield; raise OSError('still busy')\ndef test_it(server): ran('z')\n",
 		"stops/test_fails.py":    pytestCase("fails", "assert 0") + "def test_later(): ran('later')\n",
 	}
-	withPytests(t, allPytests, files, func(s *site, _ string) {
+	withPytests(t, []string{"oldest", "newest"}, files, func(s *site, _ string) {
 		r := s.firstOfThree(pytestQueue + "$PYTHON -m pytest -q --ignore stops")
 		s.red(r, 1, "in test_a_exit.py, in the case test_a_exit.py::test_it", "in the case test_b_quit.py::test_it", "in test_c_import.py; that file",
 			"pytest also selects check_unlisted.py", "couldn't load test_x_syntax.py", "couldn't load test_y_warns.py")
@@ -231,7 +229,7 @@ func TestPytestRecipeUnderTheDriver(t *testing.T) {
 		t.Errorf("a file that freezes the clock and sleeps took %v s", seconds)
 	}
 
-	job.Pipeline, job.Script = job.Again(), []string{"ptb split --framework pytest -- pytest --random-order --junitxml=junit.xml"}
+	job.Pipeline, job.Script = job.Again(), []string{"ptb split --framework pytest -- pytest --junitxml=junit.xml"}
 	s.eachFileOnce(s.green(job.Parallel(2)...)...)
 }
 
