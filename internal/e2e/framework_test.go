@@ -2,11 +2,8 @@ package e2e
 
 import (
 	"maps"
-	"os"
 	"slices"
 	"testing"
-
-	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
 )
 
 // frameworkSite is a project with the given files, on a runner with no driver.
@@ -21,13 +18,4 @@ func frameworkSite(t *testing.T, files map[string]string, expected ...string) *s
 	s.files = slices.Sorted(slices.Values(expected))
 	s.variables = append(s.variables, "RECORD="+s.out+"/$CI_JOB_ID")
 	return s
-}
-
-// withNode is a job whose project has the JavaScript frameworks.
-func (s *site) withNode(script ...string) tr.Job {
-	modules := os.Getenv("PTB_TEST_NODE_MODULES")
-	if modules == "" {
-		s.Skip("skipped: `make test` installs the JavaScript frameworks")
-	}
-	return s.plain(append([]string{"ln -s " + modules + " node_modules"}, script...)...).With("NPM_CONFIG_OFFLINE=true", "NPM_CONFIG_UPDATE_NOTIFIER=false")
 }

@@ -41,6 +41,7 @@ type session struct {
 	oneBatch  bool     // a warm framework has said that it can't stay
 	reports   []string // that the current process writes
 	warned    []string
+	strayed   bool // the log has said that cases ran outside a batch
 
 	account  *account // of the latest batch
 	boot     bool     // that batch included a warm process's start
@@ -48,6 +49,7 @@ type session struct {
 	code     int      // of the processes that have ended
 	failures []error  // that aren't a failed case
 	unjudged bool     // a case has failed in the current process, whose exit code is yet to come
+	failed   []string // the cases that have failed in the latest process
 }
 
 // begin tells the session of its run.
@@ -103,8 +105,9 @@ func (s *session) Run(ctx context.Context, checkout jobfiles.Checkout, d jobfile
 	if open := names(s.account.open()); len(open) > 0 && !s.halted {
 		s.fail("%s gave no account of %s, whose tests may not have run: %s", s.framework.Describe().Name, human.Count(len(open), "file"), human.Some(open))
 	}
-	if len(s.account.strays) > 0 {
-		s.warnOnce(fmt.Sprintf("the command ran tests outside its batch, such as in %s, so every node may run them; leave paths out of the command, and select them with --glob", human.Some(s.account.strays)))
+	if len(s.account.strays) > 0 && !s.strayed {
+		s.strayed = true
+		s.log.Warn("the command ran tests outside its batch, such as in %s, so every node may run them; leave paths out of the command, and select them with --glob", human.Some(s.account.strays))
 	}
 	if len(s.failures) > failuresBefore || s.halted || s.adapter != nil && s.account.failed() {
 		code = cmp.Or(code, 1)
@@ -114,6 +117,7 @@ func (s *session) Run(ctx context.Context, checkout jobfiles.Checkout, d jobfile
 
 func (s *session) start(ctx context.Context, scratch string, stdout, stderr *os.File) (err error) {
 	s.processes++
+	s.failed = nil
 	s.boot = s.warm()
 	s.adapter, err = startAdapter(ctx, s.framework, framework.Setup{
 		Args: s.args, Files: s.account.open(), All: s.all, UsualGlob: s.usualGlob,
@@ -149,7 +153,10 @@ func (s *session) listen(ctx context.Context) (waiting bool) {
 			s.warnOnce(event.Text)
 		case framework.Report:
 			s.reports = append(s.reports, event.File)
-		case framework.Began, framework.Passed, framework.Failed, framework.Skipped, framework.Finished, framework.Ignored, framework.Broken:
+		case framework.Failed:
+			s.failed = append(s.failed, event.Case)
+			s.account.add(event)
+		case framework.Began, framework.Passed, framework.Skipped, framework.Finished, framework.Ignored, framework.Broken:
 			s.account.add(event)
 		}
 	}
@@ -184,6 +191,9 @@ func (s *session) explainEnd(code int) (again bool) {
 	}
 	s.code = cmp.Or(s.code, 1)
 	s.fail("%s ended with exit code %d in %s; that file's later cases didn't run", name, code, culprit)
+	if len(s.failed) > 0 { // a framework often explains its failures only at its end
+		s.fail("before that, %s had failed in the same process: %s", human.Count(len(s.failed), "case"), human.Some(s.failed))
+	}
 	if !s.warm() {
 		return false
 	}

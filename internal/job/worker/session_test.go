@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/balance/policy"
 	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
@@ -56,6 +57,7 @@ func TestASessionAccountsForEveryFile(t *testing.T) {
 		"its own exit code":    {twist: `say failed; LAST_CODE=42`, code: 42, ran: 20, processes: 1},
 		"a hidden failure":     {twist: `say failed`, code: 1, ran: 20, processes: 1},
 		"an exit with 0":       {twist: `case $file in *05.test) IN_CASE="exit 0"; esac`, code: 1, ran: 19, processes: 2, says: "exit code 0 in 05.test, in the case works"},
+		"it fails and dies":    {twist: `case $file in *05.test) say failed; IN_CASE="exit 0"; esac`, code: 1, ran: 19, processes: 2, says: `1 case had failed in the same process: "works"`},
 		"every process dies":   {twist: `IN_CASE='kill -9 $$'`, code: 137, processes: 4, says: "4 processes have now ended early"},
 		"it can't boot":        {twist: `exit 3`, code: 3, processes: 1, says: "check that the command starts shell"},
 		"a file is left out":   {cold: true, twist: `case $file in *05.test) continue; esac`, ran: 19, says: `no account of 1 file, whose tests may not have run: "05.test"`},
@@ -68,6 +70,7 @@ func TestASessionAccountsForEveryFile(t *testing.T) {
 			p := newPipeline(t)
 			out, w := t.TempDir()+"/out", p.node(1, balance.Queue)
 			w.Place = api.Place{Group: "test", Node: 1, Nodes: 1}
+			w.Policy = api.Policy(policy.Policy{Fixed: &policy.Fixed{Target: 1e9, Floor: 1e-9, Taper: 3}}) // by default, a lone node takes one batch
 			w.session = &session{framework: shellFramework{!c.cold, c.twist, out}, log: w.Log}
 			code, err := w.Work(t.Context(), w.session)
 
