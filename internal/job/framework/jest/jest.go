@@ -2,18 +2,24 @@
 package jest
 
 import (
-	"errors"
+	_ "embed"
 
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
+	"gitlab.com/ptb-ci/ptb/internal/job/framework/javascript"
 )
+
+//go:embed adapter.cjs
+var adapter string
 
 // Framework implements framework.Framework.
 type Framework struct{}
 
 // Describe implements framework.Framework.
-func (Framework) Describe() framework.Description { return framework.Description{Name: "jest"} }
+func (Framework) Describe() framework.Description {
+	return framework.Description{Name: "jest", Glob: "**/{__tests__/**/*,{*.,}{test,spec}}" + javascript.Extensions}
+}
 
 // Prepare implements framework.Framework.
-func (Framework) Prepare(framework.Setup) (framework.Launch, error) {
-	return framework.Launch{}, errors.New("this framework isn't supported yet")
+func (Framework) Prepare(s framework.Setup) (framework.Launch, error) {
+	return javascript.Launch(s, "Jest", adapter)
 }

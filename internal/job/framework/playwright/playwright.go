@@ -2,18 +2,24 @@
 package playwright
 
 import (
-	"errors"
+	_ "embed"
 
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
+	"gitlab.com/ptb-ci/ptb/internal/job/framework/javascript"
 )
+
+//go:embed adapter.cjs
+var adapter string
 
 // Framework implements framework.Framework.
 type Framework struct{}
 
 // Describe implements framework.Framework.
-func (Framework) Describe() framework.Description { return framework.Description{Name: "playwright"} }
+func (Framework) Describe() framework.Description {
+	return framework.Description{Name: "playwright", Glob: "**/*.{spec,test}" + javascript.Extensions}
+}
 
 // Prepare implements framework.Framework.
-func (Framework) Prepare(framework.Setup) (framework.Launch, error) {
-	return framework.Launch{}, errors.New("this framework isn't supported yet")
+func (Framework) Prepare(s framework.Setup) (framework.Launch, error) {
+	return javascript.Launch(s, "Playwright", adapter)
 }

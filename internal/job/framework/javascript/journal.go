@@ -1,0 +1,123 @@
+package javascript
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"gitlab.com/ptb-ci/ptb/internal/human"
+	"gitlab.com/ptb-ci/ptb/internal/job/framework"
+)
+
+// journalFile is where an adapter notes which files its framework selected, and which have ended.
+//
+// That is judged only when the command is over. One file may run in several projects, and a script may
+// start the framework twice, with a configuration that leaves a file out and then one that selects it.
+const journalFile = "journal"
+
+// note is one line of the journal.
+type note struct {
+	Kind     string   `json:"note"`     // started, selected or ended
+	Selected []string `json:"selected"` // what a plain run would run, with a file repeated for each time that it will end
+	File     string   `json:"file"`
+	Seconds  float64  `json:"seconds"`
+	Broken   bool     `json:"broken"`
+}
+
+// journal is the sum of the notes.
+type journal struct {
+	starts, selections int
+	files              map[string]progress // those selected, by path
+}
+
+type progress struct {
+	waiting int // how many more times the file must end
+	seconds float64
+	broken  bool
+}
+
+func readJournal(path string) (journal, error) {
+	j := journal{files: map[string]progress{}}
+	file, err := os.Open(path)
+	if err != nil {
+		return j, err
+	}
+	defer func() { _ = file.Close() }()
+	for notes := json.NewDecoder(file); ; {
+		var n note
+		if err := notes.Decode(&n); errors.Is(err, io.EOF) {
+			return j, nil
+		} else if err != nil {
+			return j, err
+		}
+		j.add(n)
+	}
+}
+
+func (j *journal) add(n note) {
+	switch n.Kind {
+	case "started":
+		j.starts++
+	case "selected":
+		j.selections++
+		for _, path := range n.Selected {
+			p := j.files[path]
+			p.waiting++
+			j.files[path] = p
+		}
+	case "ended":
+		if p, selected := j.files[n.File]; selected {
+			j.files[n.File] = progress{p.waiting - 1, p.seconds + n.Seconds, p.broken || n.Broken}
+		}
+	}
+}
+
+// account says what became of each file of the batch. It says nothing of one that was selected and didn't end.
+func account(s framework.Setup, name string, emit func(framework.Event)) error {
+	j, err := readJournal(filepath.Join(s.Scratch, journalFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		emit(framework.Event{Kind: framework.Refused, Text: fmt.Sprintf("no run of %[1]s loaded ptb's adapter, so ptb can't tell which tests ran. "+
+			"Check that the command runs tests with %[1]s, and passes on the variables NODE_OPTIONS and %s. "+
+			`A script that sets NODE_OPTIONS must add to it, as in NODE_OPTIONS="$NODE_OPTIONS --experimental-vm-modules"`, name, framework.FolderVariable)})
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("reading which files %s ran: %w", name, err)
+	}
+	for _, file := range s.Files {
+		switch p, selected := j.files[file.Path]; {
+		case !selected && j.selections == j.starts:
+			emit(framework.Event{Kind: framework.Ignored, File: file.Path})
+		case selected && p.broken:
+			emit(framework.Event{Kind: framework.Broken, File: file.Path, Seconds: p.seconds})
+		case selected && p.waiting == 0:
+			emit(framework.Event{Kind: framework.Finished, File: file.Path, Seconds: p.seconds})
+		}
+	}
+	if missed := j.outside(s.All); s.UsualGlob && len(missed) > 0 {
+		return fmt.Errorf("%s's configuration selects %s that ptb's usual pattern doesn't find, so no node runs %s; "+
+			"name all of your test files with --glob, or with --list if git ignores them", name, human.Count(len(missed), "file"), human.Some(missed))
+	}
+	return nil
+}
+
+// outside lists the selected files that aren't among the given ones, relative to the current folder.
+func (j *journal) outside(files []framework.File) []string {
+	others := maps.Clone(j.files)
+	for _, file := range files {
+		delete(others, file.Path)
+	}
+	names := slices.Sorted(maps.Keys(others))
+	here, _ := os.Getwd()
+	for i, name := range names {
+		if relative, err := filepath.Rel(here, name); err == nil {
+			names[i] = relative
+		}
+	}
+	return names
+}
