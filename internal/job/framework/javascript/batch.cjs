@@ -211,7 +211,8 @@ class Batch {
   coverageFolder(folder, hadThreshold) {
     if (hadThreshold) this.warn(`${this.#name}'s coverage threshold isn't checked, since a batch runs only a part of the suite; check it in a later job, on the merged ${path.relative(".", folder)}/parts`);
     const [here, reports] = [process.cwd(), path.resolve(folder)];
-    process.on("exit", () => writeCoveragePart(path.join(this.ownFolder(reports), "coverage-final.json"), reports, this.label, here));
+    // This goes first, since one of Vitest's own listeners ends the process.
+    process.prependListener("exit", () => writeCoveragePart(path.join(this.ownFolder(reports), "coverage-final.json"), reports, this.label, here));
     return this.ownFolder(reports);
   }
 }
