@@ -106,9 +106,9 @@ var coverageSuites = map[string]coverageSuite{
 }
 
 // inStep stands in for the test program, and holds each of a node's first two batches until the other
-// node has reached the same batch. So neither node can take all the files.
+// node has reached the same batch. So neither node can take all the files. A warm process is held once.
 const inStep = `#!/usr/bin/env bash
-if [[ $PTB_BATCH == [12] ]]; then
+if [[ $CI_NODE_INDEX && ${PTB_BATCH:=1} == [12] ]]; then
   : >"$OUT/batch-$PTB_BATCH-of-$CI_NODE_INDEX"
   until [[ -e $OUT/batch-$PTB_BATCH-of-$((3 - CI_NODE_INDEX)) || -e $OUT/ended ]]; do sleep 0.05; done
 fi
@@ -118,12 +118,19 @@ PATH=${PATH#*:} exec "${0##*/}" "$@"
 func TestCoverageRecipes(t *testing.T) {
 	t.Parallel()
 	jobs, files := recipes(t, "coverage.md")
-	if len(jobs) != 2*len(coverageSuites) {
-		t.Errorf("the page has %d jobs, and %d are run", len(jobs), 2*len(coverageSuites))
+	if len(jobs) < 2*len(coverageSuites) {
+		t.Errorf("the page has only %d jobs", len(jobs))
 	}
-	for name, suite := range coverageSuites {
-		t.Run(name, func(t *testing.T) {
-			s, test, merge := newSite(t), jobs[name], jobs[name+"-coverage"]
+	for jobName, test := range jobs {
+		if len(test.Needs) > 0 {
+			continue
+		}
+		t.Run(jobName, func(t *testing.T) {
+			name, warm := strings.CutSuffix(jobName, "-warm")
+			s, suite, merge, processes := newSite(t), coverageSuites[name], jobs[name+"-coverage"], 4
+			if warm {
+				processes = 2
+			}
 			setUp := s.writeCoverageSuite(suite, files)
 			if !slices.Equal(merge.Needs, []string{name}) {
 				t.Errorf("the merge job needs %q", merge.Needs)
@@ -133,8 +140,8 @@ func TestCoverageRecipes(t *testing.T) {
 			job.AfterScript = []string{`: >"$OUT/ended"`, `mkdir "$OUT/node-$CI_NODE_INDEX"`,
 				`tar c ` + strings.Join(test.Artifacts.Paths, " ") + ` | tar x -C "$OUT/node-$CI_NODE_INDEX"`}
 			nodes := s.green(job.Parallel(2)...)
-			if batches := ts.Must(filepath.Glob(s.out + "/batch-*"))(t); len(batches) != 4 || nodes[0].Checkout == nodes[1].Checkout {
-				t.Fatalf("want two batches on each of two paths, got %q in %s and %s", batches, nodes[0].Checkout, nodes[1].Checkout)
+			if batches := ts.Must(filepath.Glob(s.out + "/batch-*"))(t); len(batches) != processes || nodes[0].Checkout == nodes[1].Checkout {
+				t.Fatalf("want %d processes on two paths, got %q in %s and %s", processes, batches, nodes[0].Checkout, nodes[1].Checkout)
 			}
 
 			// The later jobs run as on another host: the nodes' checkouts are gone, and theirs has a third path.
@@ -147,6 +154,9 @@ func TestCoverageRecipes(t *testing.T) {
 			got := s.totals(merge, s.green(mergeOf("*"))[0])
 			if t.Log(got); got != want {
 				t.Errorf("the merge job says %q, and a plain run %q", got, want)
+			}
+			if warm { // its nodes' shares aren't fixed, and the merge job is the same
+				return
 			}
 			if half := s.run(mergeOf("1")); half.Status != "failed" || s.totals(merge, half) == want {
 				t.Errorf("one node's data must miss the threshold in %s", half)

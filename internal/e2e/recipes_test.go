@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"gitlab.com/ptb-ci/ptb/internal/job/worker"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
 	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
@@ -52,8 +53,12 @@ func linkNodeModules(t testing.TB) string {
 
 // recipes reads the jobs of a page of the docs, and the files that it shows with their names in a comment.
 func recipes(t *testing.T, page string) (jobs map[string]recipe, files map[string]string) {
+	return recipesIn(t, fixtures.Checkout()+"/docs/"+page)
+}
+
+func recipesIn(t *testing.T, path string) (jobs map[string]recipe, files map[string]string) {
 	files = map[string]string{}
-	for _, block := range regexp.MustCompile("(?s)```(yaml|python|php|ini|ruby|js)\n(.*?)```").FindAllStringSubmatch(read(t, fixtures.Checkout()+"/docs/"+page), -1) {
+	for _, block := range regexp.MustCompile("(?s)```(yaml|python|php|ini|ruby|js)\n(.*?)```").FindAllStringSubmatch(read(t, path), -1) {
 		if firstLine, _, _ := strings.Cut(block[2], "\n"); block[1] == "yaml" {
 			ts.Check(t, yaml.Unmarshal([]byte(block[2]), &jobs))
 		} else {
@@ -76,8 +81,22 @@ var frameworks = map[string]struct{ program, file, source string }{
 		func TestRuns(*testing.T) { f, _ := os.OpenFile(os.Getenv("RECORD"), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644); f.WriteString("NAME\n") }`},
 }
 
-func TestRecipes(t *testing.T) {
-	jobs, files := recipes(t, "recipes.md")
+func TestTheTableOfRecipesHasEveryFramework(t *testing.T) {
+	page := read(t, fixtures.Checkout()+"/docs/recipes.md")
+	for _, f := range worker.Frameworks {
+		d, processes := f.Describe(), "one a batch"
+		if d.Warm {
+			processes = "one a node"
+		}
+		row := fmt.Sprintf(`\(frameworks/%s\.md\) \| .--framework %[1]s -- .* \| %s \| .%s`, d.Name, processes, regexp.QuoteMeta(d.Glob))
+		if !regexp.MustCompile(row).MatchString(page) {
+			t.Errorf("no row matches %s", row)
+		}
+	}
+}
+
+func TestJobsWithoutAFramework(t *testing.T) {
+	jobs, files := recipesIn(t, "testdata/recipes-without-framework.md")
 	for name, framework := range frameworks {
 		t.Run(name, func(t *testing.T) {
 			ts.Need(t, framework.program)

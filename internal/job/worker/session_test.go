@@ -70,7 +70,7 @@ func TestASessionAccountsForEveryFile(t *testing.T) {
 			p := newPipeline(t)
 			out, w := t.TempDir()+"/out", p.node(1, balance.Queue)
 			w.Place = api.Place{Group: "test", Node: 1, Nodes: 1}
-			w.Policy = api.Policy(policy.Policy{Fixed: &policy.Fixed{Target: 1e9, Floor: 1e-9, Taper: 3}}) // by default, a lone node takes one batch
+			w.Policy = new(api.Policy(policy.Policy{Fixed: &policy.Fixed{Target: 1e9, Floor: 1e-9, Taper: 3}})) // by default, a lone node takes one batch
 			w.session = &session{framework: shellFramework{!c.cold, c.twist, out}, log: w.Log}
 			code, err := w.Work(t.Context(), w.session)
 
