@@ -18,6 +18,11 @@ type Batch struct {
 	Files    []string // in bytewise order
 	Expected float64  // seconds; 0 if the run has no basis for a guess
 	Replay   bool     // an earlier attempt had it
+
+	Piece      bool        // it is cases that a node put back
+	Narrowed   bool        // it leaves out what an earlier attempt passed. If that is all of it, it has no files
+	Selections []Selection // for the files of which only some cases are to run
+	Guesses    []Guess     // for each file, if the node may cut it
 }
 
 // Step asks for the batch that follows a given one. It says all that the store needs, so any process can answer it.
@@ -34,12 +39,17 @@ type Step struct {
 	Files    int // in the run; a large run's calls get more time
 	Policy   policy.Policy
 	Deadline time.Time // when the node's tests must have ended; zero for never
+
+	FailFast     int  // stop once the run has this many failures; 0 for never
+	ReplayFailed bool // replay only what didn't pass, if the earlier attempt left anything to point at
 }
 
 // Reply answers a step.
 type Reply struct {
-	// Batch is nil once the node has left the run, which is the only state in which it may be green.
+	// Batch is nil once the node has left the run, which is the only state in which it may be green, or if it is to wait.
 	Batch *Batch
+	// Wait asks the node to repeat the step soon, since another could still put cases back. It comes only in a run that cuts.
+	Wait bool
 	// Warning is a failure to learn, which never stops a node.
 	Warning error
 }
@@ -71,8 +81,10 @@ type call struct {
 	// Each try reads these afresh.
 	run runRow
 	state
-	timings int64     // the id of the node's timings key
-	last    lastBatch // the batch numbered After
+	timings   int64     // the id of the node's timings key
+	last      lastBatch // the batch numbered After
+	resumable bool      // these two are columns of the node's row
+	stopped   string
 
 	skipsTurn bool // see turnSQL
 }
@@ -86,6 +98,7 @@ type lastBatch struct {
 func (c *call) mine() *newestAttempt { return &c.attempts[c.Node-1] }
 
 func (c *call) advance(ctx context.Context, conn *pgx.Conn) (err error) {
+	c.reply.Wait = false
 	if err := c.read(ctx, conn); err != nil {
 		return err
 	}
@@ -102,7 +115,26 @@ func (c *call) advance(ctx context.Context, conn *pgx.Conn) (err error) {
 			err = ErrBroken
 		}
 	default:
-		c.reply.Batch, err = c.next(ctx, conn)
+		if err = c.failFast(ctx, conn); err == nil {
+			c.reply.Batch, err = c.next(ctx, conn)
+		}
+		if err == nil && c.reply.Batch != nil {
+			err = c.complete(ctx, conn, c.reply.Batch)
+		}
+	}
+	return err
+}
+
+// complete adds to a batch what cutting and resuming need.
+func (c *call) complete(ctx context.Context, conn *pgx.Conn, b *Batch) (err error) {
+	switch {
+	case c.run.cut && b.Replay:
+		b.Guesses, err = nil, c.leaveOutPieces(ctx, conn, b)
+	case c.run.cut:
+		err = c.addCaseTimes(ctx, conn, b)
+	}
+	if err == nil && b.Replay && c.ReplayFailed && c.resumable {
+		err = c.resume(ctx, conn, b)
 	}
 	return err
 }
@@ -125,7 +157,7 @@ func (c *call) read(ctx context.Context, conn *pgx.Conn) error {
 	var statements pgx.Batch
 	statements.Queue(`
 		SELECT `+runColumns+`, coalesce(n.timings_id, 0), b.work IS NOT NULL, b.took IS NOT NULL, coalesce(b.work, 0), coalesce(b.files, 0),
-			r.prior_per_file, r.prior_restarted, r.stride, r.accounted
+			r.prior_per_file, r.prior_restarted, r.stride, r.accounted, r.cut, n.resumable, coalesce(n.stopped, '')
 		FROM test_balancing_runs r
 		JOIN test_balancing_nodes n ON n.run_id = r.id AND n.node_index = $4
 		LEFT JOIN test_balancing_batches b ON b.run_id = r.id AND b.node_index = $4 AND number = $6 AND b.job_id = $5
@@ -133,9 +165,9 @@ func (c *call) read(ctx context.Context, conn *pgx.Conn) error {
 	).QueryRow(func(row pgx.Row) (err error) {
 		var perFile float64
 		var stride int
-		var restarted, accounted bool
-		c.run, err = scanRun(row, &c.timings, &c.last.handedOut, &c.last.ended, &c.last.work, &c.last.files, &perFile, &restarted, &stride, &accounted)
-		c.run.prior.PerFile, c.run.prior.Restarted, c.run.stride, c.run.accounted = perFile, restarted, stride, accounted
+		var restarted, accounted, cut bool
+		c.run, err = scanRun(row, &c.timings, &c.last.handedOut, &c.last.ended, &c.last.work, &c.last.files, &perFile, &restarted, &stride, &accounted, &cut, &c.resumable, &c.stopped)
+		c.run.prior.PerFile, c.run.prior.Restarted, c.run.stride, c.run.accounted, c.run.cut = perFile, restarted, stride, accounted, cut
 		return err
 	})
 	statements.Queue("SELECT "+nodeColumns+" FROM test_balancing_nodes WHERE run_id = (SELECT id FROM test_balancing_runs WHERE "+thisRun+")",
@@ -171,12 +203,21 @@ func (c *call) next(ctx context.Context, conn *pgx.Conn) (*Batch, error) {
 				return batch, err
 			}
 		}
+		if c.run.cut {
+			if batch, err := c.takePiece(ctx, conn, claim, onRecord); err != nil || batch != nil {
+				return batch, err
+			}
+		}
 		if onRecord || c.pendingFiles > 0 {
 			if batch, err := c.take(ctx, conn, claim, onRecord); err != nil || batch != nil {
 				return batch, err
 			}
 		}
 		// Nothing came: the rest is drained, locked by claims in flight, or too long for the time left.
+		var err error
+		if c.reply.Wait, err = c.shouldWait(ctx, conn, claim); err != nil || c.reply.Wait {
+			return nil, err
+		}
 		if left, err := c.leave(ctx, conn, false); err != nil || left {
 			return nil, err
 		}
@@ -217,8 +258,8 @@ func (c *call) checkTime(ctx context.Context, conn *pgx.Conn) error {
 	}
 	var pending bool
 	err := conn.QueryRow(ctx, `
-		SELECT EXISTS (SELECT FROM `+c.run.partition+` WHERE pipeline_id = $1 AND job_group_id = $2 AND node_index IS NULL)`,
-		c.run.pipeline, c.run.group).Scan(&pending)
+		SELECT EXISTS (SELECT FROM `+c.run.partition+` WHERE pipeline_id = $1 AND job_group_id = $2 AND node_index IS NULL) OR `+piecesPending("$3"),
+		c.run.pipeline, c.run.group, c.run.id).Scan(&pending)
 	if pending {
 		return ErrOutOfTime
 	}
@@ -241,6 +282,7 @@ func (c *call) leave(ctx context.Context, conn *pgx.Conn, regardless bool) (left
 			UPDATE test_balancing_nodes SET has_left = true, running_work = 0
 			WHERE run_id = $3 AND node_index = $4 AND job_id = $5 AND ($8 OR batches = $6 AND (
 				NOT EXISTS (SELECT FROM `+c.run.partition+` WHERE pipeline_id = $1 AND job_group_id = $2 AND node_index IS NULL)
+					AND NOT `+piecesPending("$3")+`
 				OR (SELECT count(*) FROM test_balancing_nodes WHERE run_id = $3 AND node_index <> $4 AND has_left) < $7))
 			RETURNING (SELECT count(*) FROM test_balancing_nodes WHERE run_id = $3 AND node_index <> $4 AND has_left) = $7 AND `+hasNoCases("$3"),
 			c.run.pipeline, c.run.group, c.run.id, c.Node, c.Job, c.After, c.run.nodes-1, regardless).Scan(&noCases)

@@ -58,6 +58,12 @@ type Entry struct {
 	OwnPlace bool
 	// Accounted says that a framework accounts for each file, which a node of the first release can't do.
 	Accounted bool
+	// Cut lets nodes put cases back. It needs Accounted and queue mode, and all nodes must agree on it.
+	Cut bool
+	// FailFast and ReplayFailed say that the attempt's steps will ask for these, which a node of the first release can't do.
+	FailFast, ReplayFailed bool
+	// Commit and Ref are those of the pipeline, if they are known.
+	Commit, Ref string
 	// Dir is the folder that the files are relative to: "." for the top, or empty if it isn't known.
 	Dir string
 	// Digest, if set, stands for Files. Only the node that seeds the run has to send those.
@@ -95,6 +101,8 @@ func (e Entry) validate() error {
 		return invalid("there is no node %d among %d nodes; they count from 1", e.Node, e.Nodes)
 	case !e.Mode.Valid():
 		return invalid("%.100q is no mode; use split, queue or rerun", e.Mode)
+	case e.Cut && (!e.Accounted || e.Mode != Queue):
+		return invalid("files can be cut only in queue mode, with a framework")
 	case len(e.Files) > MaxFiles:
 		return invalid("%d files are over the limit of %d for one group", len(e.Files), MaxFiles)
 	}
@@ -108,5 +116,5 @@ func (e Entry) validate() error {
 			return invalid("the files must be in bytewise order, each once, and %.100q isn't", f.Path)
 		}
 	}
-	return checkNames(e.Group, e.TimingsKey, e.JobName, e.Worker, e.Dir)
+	return checkNames(e.Group, e.TimingsKey, e.JobName, e.Worker, e.Dir, e.Commit, e.Ref)
 }

@@ -104,10 +104,14 @@ func (c *call) take(ctx context.Context, conn *pgx.Conn, claim policy.Claim, onR
 		_, err := pgx.ForEachRow(rows, []any{&path, &guess}, func() error {
 			b.Files = append(b.Files, path)
 			work += guess
+			if c.run.cut {
+				b.Guesses = append(b.Guesses, Guess{File: path, Seconds: guess * claim.Pace})
+			}
 			return nil
 		})
 		return err
 	})
+	c.queueHold(&statements, b.Number, 0, !b.Replay) // its first pulse says how long
 	switch err := send(ctx, conn, &statements); {
 	case err != nil:
 		c.skipsTurn = true

@@ -28,6 +28,8 @@ type Admission struct {
 	NewFiles       int // of the run, that had no history
 	Replays        int // batches that the node's earlier attempts claimed
 	MaintenanceDue bool
+	// Suspects have failed on this commit. A result says which of them have now passed.
+	Suspects []Case
 }
 
 // Enter seeds the entry's run if no node has yet, checks that this node agrees
@@ -88,17 +90,20 @@ func (e Entry) join(ctx context.Context, conn *pgx.Conn) (a Admission, err error
 	}
 	a.NewFiles = run.newFiles
 	a.Replays, err = e.takeNode(ctx, conn, run.id, timings)
+	if err == nil && run.accounted {
+		a.Suspects, err = suspects(ctx, conn, run.id)
+	}
 	return a, err
 }
 
 func (e Entry) findRun(ctx context.Context, conn *pgx.Conn, group int64) (runRow, error) {
 	var oldestProtocol int
 	var dir string
-	var accounted bool
+	var accounted, cut bool
 	run, err := scanRun(conn.QueryRow(ctx, `
-		SELECT `+runColumns+`, oldest_protocol, coalesce(dir, ''), accounted FROM test_balancing_runs r
-		WHERE pipeline_id = $1 AND job_group_id = $2`, e.Pipeline, group), &oldestProtocol, &dir, &accounted)
-	run.accounted = accounted
+		SELECT `+runColumns+`, oldest_protocol, coalesce(dir, ''), accounted, cut FROM test_balancing_runs r
+		WHERE pipeline_id = $1 AND job_group_id = $2`, e.Pipeline, group), &oldestProtocol, &dir, &accounted, &cut)
+	run.accounted, run.cut = accounted, cut
 	if oldestProtocol > protocol {
 		return run, ErrTooOld
 	}
@@ -109,7 +114,7 @@ func (e Entry) findRun(ctx context.Context, conn *pgx.Conn, group int64) (runRow
 }
 
 func (e Entry) oldestProtocol() int {
-	if e.OwnPlace || e.Accounted {
+	if e.OwnPlace || e.Accounted || e.FailFast || e.ReplayFailed {
 		return workerProtocol
 	}
 	return firstProtocol
@@ -123,7 +128,10 @@ func (e Entry) takeNode(ctx context.Context, conn *pgx.Conn, run, timings int64)
 		VALUES ($1, $2, $3, nullif($4, ''), nullif($5, ''), $6, $7)
 		ON CONFLICT (run_id, node_index) DO UPDATE
 			SET job_id = $3, job_name = coalesce(excluded.job_name, n.job_name), worker = excluded.worker, timings_id = $6,
-				has_left = false, joined_at = NULL, running_work = 0, running_since = NULL, record = NULL
+				has_left = false, joined_at = NULL, running_work = 0, running_since = NULL, record = NULL,
+				retried_at = now(), stopped = NULL, held_until = NULL, may_cut_until = NULL,
+				resumable = NOT n.has_left OR n.stopped IS NOT NULL OR EXISTS (
+					SELECT FROM test_balancing_batches WHERE run_id = $1 AND node_index = $2 AND job_id = n.job_id AND exit_code IS DISTINCT FROM 0)
 			WHERE (n.job_id < $3 OR n.job_id = $3 AND excluded.worker IS NULL) AND coalesce(n.job_name = excluded.job_name, true)
 		RETURNING batches`, run, e.Node, e.Job, e.JobName, e.Worker, timings, protocol).Scan(&batches)
 	if !errors.Is(err, pgx.ErrNoRows) {
@@ -159,6 +167,8 @@ func (e Entry) agreesWith(ctx context.Context, conn *pgx.Conn, r runRow) error {
 	case e.Accounted && !r.accounted:
 		return fmt.Errorf("%w on the framework: this one has one, and the first had none; give all the same --framework, "+
 			"upgrade ptb on any host that is too old for it, and run a new pipeline", ErrMismatch)
+	case r.cut != e.Cut:
+		return fmt.Errorf("%w on cutting: only some have --cut; give it to all or to none", ErrMismatch)
 	case bytes.Equal(r.digest, e.Digest):
 		return nil
 	case e.Digest != nil:

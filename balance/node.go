@@ -99,7 +99,7 @@ func (n *Node) Next(ctx context.Context) (*Batch, error) {
 	if n.left {
 		return nil, nil
 	}
-	reply, err := n.store.Advance(ctx, n.step)
+	reply, err := n.store.Advance(ctx, n.step) // it never says to wait, since Join can't ask for cutting
 	if n.attempt.Mode == Split && n.step.After > 0 && !errors.Is(err, ErrLostClaims) && !errors.Is(err, ErrShutOut) && !errors.Is(err, ErrNoCases) {
 		// The node has run its whole share, so its outcome no longer depends on the database.
 		reply.Warning, err = errors.Join(reply.Warning, err), nil

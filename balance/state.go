@@ -22,9 +22,10 @@ type runRow struct {
 	work, knownWork     float64
 	prior               policy.Experience
 
-	// These two, prior.PerFile and prior.Restarted aren't among runColumns.
+	// These, prior.PerFile and prior.Restarted aren't among runColumns.
 	stride    int  // as in policy.Queue
 	accounted bool // as in Entry
+	cut       bool
 }
 
 // runColumns and nodeColumns are all in schema 1, so that a report can read a database that hasn't been migrated.

@@ -13,6 +13,7 @@ type Standing struct {
 	Group   string
 	Files   int
 	NoCases bool           // in the reports of any batch
+	Pieces  int            // of cut files, that haven't passed in the latest attempt of any node
 	Nodes   []NodeStanding // by node, counted from 0
 }
 
@@ -26,20 +27,25 @@ type NodeStanding struct {
 // Standings reads those of a pipeline's runs, by group.
 func (s *Store) Standings(ctx context.Context, project, pipeline int64) (all []Standing, err error) {
 	err = s.retry(ctx, 0, func(ctx context.Context, conn *pgx.Conn) error {
-		// Like any read, this doesn't migrate. Schema 1 keeps no record of cases.
+		// Like any read, this doesn't migrate. Schema 1 keeps no record of cases, and pieces came with schema 4.
 		status, err := schema.Check(ctx, conn)
 		if err != nil || status.Have == 0 {
 			return err
 		}
-		noCases := "false"
+		noCases, pieces := "false", "0"
 		if status.Have > 1 {
 			noCases = hasNoCases("r.id")
 		}
+		if status.Have > 3 {
+			pieces = `(SELECT count(*) FROM test_balancing_pieces p WHERE run_id = r.id AND NOT EXISTS (
+				SELECT FROM test_balancing_batches JOIN test_balancing_nodes USING (run_id, node_index, job_id)
+				WHERE run_id = r.id AND node_index = p.node_index AND number = p.batch AND exit_code = 0))`
+		}
 		rows, _ := conn.Query(ctx, `
-			SELECT g.name, r.files, cases.none, place, coalesce(n.job_id, 0), coalesce(n.claimed_files, 0), coalesce(b.passed, 0), coalesce(b.failed, 0)
+			SELECT g.name, r.files, cases.none, cases.pieces, place, coalesce(n.job_id, 0), coalesce(n.claimed_files, 0), coalesce(b.passed, 0), coalesce(b.failed, 0)
 			FROM test_balancing_runs r
 			JOIN test_balancing_job_groups g ON g.id = r.job_group_id
-			CROSS JOIN LATERAL (SELECT `+noCases+` AS none OFFSET 0) cases
+			CROSS JOIN LATERAL (SELECT `+noCases+` AS none, `+pieces+` AS pieces OFFSET 0) cases
 			CROSS JOIN generate_series(1, r.nodes) place
 			LEFT JOIN test_balancing_nodes n ON n.run_id = r.id AND n.node_index = place
 			CROSS JOIN LATERAL (
@@ -51,7 +57,7 @@ func (s *Store) Standings(ctx context.Context, project, pipeline int64) (all []S
 		var node NodeStanding
 		var place int
 		all = nil
-		_, err = pgx.ForEachRow(rows, []any{&run.Group, &run.Files, &run.NoCases, &place, &node.Job, &node.Claimed, &node.Passed, &node.Failed}, func() error {
+		_, err = pgx.ForEachRow(rows, []any{&run.Group, &run.Files, &run.NoCases, &run.Pieces, &place, &node.Job, &node.Claimed, &node.Passed, &node.Failed}, func() error {
 			if place == 1 {
 				all = append(all, run)
 			}

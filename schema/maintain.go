@@ -49,6 +49,7 @@ func Maintain(ctx context.Context, conn *pgx.Conn) (done Upkeep, err error) {
 	}{
 		{&done.Runs, deleteRuns, cutoff},
 		{&done.Timings, deleteUnused("test_balancing_timings", "updated_at"), now.Add(-unusedFor)},
+		{&done.Timings, deleteUnused("test_balancing_case_timings", "updated_at"), cutoff},
 		{&done.Paths, deleteUnused("test_balancing_files", "last_seen_at"), now.Add(-unusedFor)},
 		{&done.Groups, deleteUnused("test_balancing_job_groups", "last_seen_at"), now.Add(-unusedFor)},
 	} {
@@ -71,6 +72,12 @@ const deleteRuns = `
 		DELETE FROM test_balancing_nodes WHERE run_id IN (SELECT id FROM expired)
 	), batches AS (
 		DELETE FROM test_balancing_batches WHERE run_id IN (SELECT id FROM expired)
+	), pieces AS (
+		DELETE FROM test_balancing_pieces WHERE run_id IN (SELECT id FROM expired)
+	), part_times AS (
+		DELETE FROM test_balancing_part_times WHERE run_id IN (SELECT id FROM expired)
+	), failures AS (
+		DELETE FROM test_balancing_failures WHERE run_id IN (SELECT id FROM expired)
 	)
 	DELETE FROM test_balancing_runs WHERE id IN (SELECT id FROM expired)`
 

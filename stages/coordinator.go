@@ -76,6 +76,13 @@ func (c *coordinator) Next(ctx context.Context, r api.NextRequest) (api.NextAnsw
 	return ask(ctx, c, c.service.Next, r)
 }
 
+func (c *coordinator) Pulse(ctx context.Context, r api.PulseRequest) (api.PulseAnswer, error) {
+	if len(r.Pieces) == 0 && c.broken == nil { // a job can miss such a pulse, so its failure is no outage
+		return c.service.Pulse(ctx, r)
+	}
+	return ask(ctx, c, c.service.Pulse, r)
+}
+
 func (c *coordinator) Verify(ctx context.Context, r api.Empty) (api.VerifyAnswer, error) {
 	return ask(ctx, c, c.service.Verify, r)
 }

@@ -103,6 +103,11 @@ func workerCommand(mode balance.Mode, usage string) *cli.Command {
 			switchFlag("allow-empty", "be green if no file is selected"),
 			textFlag("group", "the run's `NAME`, in place of the job's; two calls in one job need two names"),
 			textFlag("node", "this node's place, as `I/N`, for shards inside a parallel:matrix; it needs --group"),
+			switchFlag("cut", "let a slow file's cases go to several nodes; for pytest, rspec, minitest and playwright"),
+			wordsFlag("keep-whole", "`PATTERNS` of files that --cut must not divide"),
+			textFlag("retry-tests", "run a failed case up to `N` more times, in a fresh process; it needs --framework"),
+			textFlag("replay", "`WHAT` a retried job runs: all of its share, which is the default, or only what failed"),
+			textFlag("fail-fast", "stop all nodes once `N` cases have failed, or without --framework N batches"),
 			wordsFlag("reports", "`PATTERNS` of the JUnit reports to learn from and merge"),
 			wordsFlag("accept-exit-code", "count `CODE` as success, such as pytest's 5 for a batch with no selected tests"),
 			switchFlag("no-append", "don't append the files; the command reads PTB_FILES or PTB_FILES_PATH"),
@@ -112,7 +117,7 @@ func workerCommand(mode balance.Mode, usage string) *cli.Command {
 				return fmt.Errorf("give the test command, as in: ptb %s -- bundle exec rspec", mode)
 			}
 			// A flag's value that the shell has expanded ends the flags early, and its second file would pass for the command.
-			if at := slices.Index(os.Args, "--"); at > len(os.Args)-c.NArg() && (c.IsSet("glob") || c.IsSet("exclude") || c.IsSet("reports")) {
+			if at := slices.Index(os.Args, "--"); at > len(os.Args)-c.NArg() && (c.IsSet("glob") || c.IsSet("exclude") || c.IsSet("reports") || c.IsSet("keep-whole")) {
 				return fmt.Errorf("%q is before the --, and is no flag; put each pattern in quotes, so that the shell doesn't expand it", c.Args().First())
 			}
 			newFlags := slices.DeleteFunc(c.LocalFlagNames(), func(name string) bool { return slices.Contains([]string{"accept-exit-code", "no-append", "url"}, name) })

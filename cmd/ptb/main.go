@@ -85,7 +85,7 @@ func newApp() *cli.App {
 		"inside a job":            {queueCommand(), splitCommand(), verifyCommand()},
 		"for developers":          {listCommand(), simulateCommand(), reportCommand()},
 		"for the admin": {
-			runnerConfigCommand(), doctorCommand(), batchesCommand(), timingsCommand(),
+			runnerConfigCommand(), doctorCommand(), batchesCommand(), timingsCommand(), flakyCommand(),
 			refCommand(), serveCommand(), migrateCommand(), maintainCommand(),
 		},
 	} {

@@ -37,6 +37,11 @@ func (c *Client) Next(ctx context.Context, r NextRequest) (NextAnswer, error) {
 	return call[NextAnswer](ctx, c, nextPath, r)
 }
 
+// Pulse implements Coordinator.
+func (c *Client) Pulse(ctx context.Context, r PulseRequest) (PulseAnswer, error) {
+	return call[PulseAnswer](ctx, c, pulsePath, r)
+}
+
 // Verify implements Coordinator.
 func (c *Client) Verify(ctx context.Context, r Empty) (VerifyAnswer, error) {
 	return call[VerifyAnswer](ctx, c, verifyPath, r)

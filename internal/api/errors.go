@@ -24,6 +24,7 @@ const (
 	ShutOut         Code = "shut_out"
 	OutOfTime       Code = "out_of_time"
 	Broken          Code = "broken"
+	FailedFast      Code = "failed_fast"
 	NoCases         Code = "no_cases"
 	LostClaims      Code = "lost_claims"
 	Busy            Code = "busy"
@@ -50,6 +51,7 @@ var kinds = []struct {
 	{ShutOut, http.StatusConflict, balance.ErrShutOut},
 	{OutOfTime, http.StatusConflict, balance.ErrOutOfTime},
 	{Broken, http.StatusConflict, balance.ErrBroken},
+	{FailedFast, http.StatusConflict, balance.ErrFailedFast},
 	{NoCases, http.StatusConflict, balance.ErrNoCases},
 	{LostClaims, http.StatusConflict, balance.ErrLostClaims},
 	{Busy, http.StatusTooManyRequests, nil},

@@ -30,6 +30,7 @@ func NewHandler(identify func(*http.Request) (Coordinator, error), maxBody int64
 	h := &Handler{mux: http.NewServeMux(), maxBody: maxBody, room: semaphore.NewWeighted(roomForBodies)}
 	route(h, joinPath, identify, Coordinator.Join)
 	route(h, nextPath, identify, Coordinator.Next)
+	route(h, pulsePath, identify, Coordinator.Pulse)
 	route(h, verifyPath, identify, Coordinator.Verify)
 	route(h, reportPath, identify, Coordinator.Report)
 	return h

@@ -63,6 +63,7 @@ func (s Service) Join(ctx context.Context, r JoinRequest) (JoinAnswer, error) {
 	namedForItsPlace := name == fmt.Sprintf("%s %d/%d", r.Group, r.Node, r.Nodes) || name == r.Group && r.Nodes == 1
 	admission, err := s.Store.Enter(ctx, balance.Entry{
 		JobName: name, Worker: r.Worker, OwnPlace: !namedForItsPlace, Accounted: r.Accounted, Dir: r.Dir, Digest: r.Digest,
+		Cut: r.Cut, FailFast: r.FailFast, ReplayFailed: r.ReplayFailed, Commit: r.Commit, Ref: r.Ref,
 		Attempt: balance.Attempt{
 			Project: s.Project, Pipeline: s.Pipeline, PipelineCreated: created, Job: s.Job,
 			Group: r.Group, Node: r.Node, Nodes: r.Nodes, Mode: r.Mode, TimingsKey: cmp.Or(r.TimingsKey, r.Group), Files: PolicyFiles(r.Files),
@@ -75,7 +76,7 @@ func (s Service) Join(ctx context.Context, r JoinRequest) (JoinAnswer, error) {
 	if admission.MaintenanceDue {
 		s.Maintain()
 	}
-	return JoinAnswer{NewFiles: admission.NewFiles, Replays: admission.Replays}, nil
+	return JoinAnswer{NewFiles: admission.NewFiles, Replays: admission.Replays, Suspects: admission.Suspects}, nil
 }
 
 func (s Service) policy(chosen *Policy, warm bool) policy.Policy {
@@ -91,7 +92,7 @@ func (s Service) policy(chosen *Policy, warm bool) policy.Policy {
 func (s Service) Next(ctx context.Context, r NextRequest) (answer NextAnswer, err error) {
 	step := balance.Step{
 		Project: s.Project, Pipeline: s.Pipeline, Job: s.Job, Group: r.Group, Node: r.Node,
-		After: r.After, Replays: r.Replays, Files: r.Files, Policy: s.policy(r.Policy, r.Warm),
+		After: r.After, Replays: r.Replays, Files: r.Files, Policy: s.policy(r.Policy, r.Warm), FailFast: r.FailFast, ReplayFailed: r.ReplayFailed,
 	}
 	switch {
 	case r.Node < 1 || r.Node > MaxNodes:
@@ -114,17 +115,37 @@ func (s Service) Next(ctx context.Context, r NextRequest) (answer NextAnswer, er
 	if reply.Warning != nil {
 		answer.Warning = s.failure(ctx, reply.Warning).Error()
 	}
-	answer.Batch = (*Batch)(reply.Batch)
+	answer.Batch, answer.Wait = (*Batch)(reply.Batch), reply.Wait
 	return answer, nil
+}
+
+// Pulse implements Coordinator.
+func (s Service) Pulse(ctx context.Context, r PulseRequest) (PulseAnswer, error) {
+	if r.Node < 1 || r.Node > MaxNodes {
+		return PulseAnswer{}, Errorf(Invalid, "there is no node %d", r.Node)
+	}
+	prospect, err := s.Store.Pulse(ctx, balance.Pulse{
+		Project: s.Project, Pipeline: s.Pipeline, Job: s.Job, Group: r.Group, Node: r.Node, Batch: r.Batch,
+		Held: r.Held, MayCut: r.MayCut, Pieces: r.Pieces, FailFast: r.FailFast, Failures: r.Failures,
+	})
+	if err != nil {
+		return PulseAnswer{}, s.failure(ctx, err)
+	}
+	return PulseAnswer(prospect), nil
 }
 
 func (r *Result) forStore() *balance.Result {
 	result := &balance.Result{
 		ExitCode: r.ExitCode, Seconds: r.Seconds, Boot: r.Boot, BadReport: r.BadReport, NoCases: r.NoCases, Untimed: r.Untimed, Last: r.Last,
-		Files: make(map[string]balance.FileResult, len(r.Files)), Blobs: make(map[string]int64, len(r.Files)),
+		Retrying: r.Retrying, Partial: r.Partial, Stopped: r.Stopped, Failures: r.Failures, Cases: r.Cases, Remaining: r.Remaining,
+		CaseSeconds: map[string]map[string]float64{},
+		Files:       make(map[string]balance.FileResult, len(r.Files)), Blobs: make(map[string]int64, len(r.Files)),
 	}
 	for _, f := range r.Files {
 		result.Blobs[f.Path] = f.Blob
+		if f.Cases != nil {
+			result.CaseSeconds[f.Path] = f.Cases
+		}
 		if f.Seconds != nil {
 			result.Files[f.Path] = balance.FileResult{Seconds: *f.Seconds, Failed: f.Failed}
 		}
@@ -139,7 +160,7 @@ func (s Service) Verify(ctx context.Context, _ Empty) (answer VerifyAnswer, err 
 		return answer, s.failure(ctx, err)
 	}
 	for _, standing := range standings {
-		run := Standing{Group: standing.Group, Files: standing.Files, NoCases: standing.NoCases}
+		run := Standing{Group: standing.Group, Files: standing.Files, NoCases: standing.NoCases, Pieces: standing.Pieces}
 		for _, node := range standing.Nodes {
 			run.Nodes = append(run.Nodes, NodeStanding(node))
 		}

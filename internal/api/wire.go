@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/balance/policy"
 	"gitlab.com/ptb-ci/ptb/internal/report"
 )
 
@@ -21,6 +22,7 @@ import (
 const (
 	joinPath   = "/v2/join"
 	nextPath   = "/v2/next"
+	pulsePath  = "/v2/pulse"
 	verifyPath = "/v2/verify"
 	reportPath = "/v2/report"
 	startPath  = "/v2/start" // only the driver has these two
@@ -31,6 +33,7 @@ const (
 type Coordinator interface {
 	Join(context.Context, JoinRequest) (JoinAnswer, error)
 	Next(context.Context, NextRequest) (NextAnswer, error)
+	Pulse(context.Context, PulseRequest) (PulseAnswer, error)
 	Verify(context.Context, Empty) (VerifyAnswer, error)
 	Report(context.Context, Empty) (report.Report, error)
 }
@@ -74,6 +77,14 @@ type JoinRequest struct {
 	Accounted bool `json:"accounted,omitempty"`
 	Warm      bool `json:"warm,omitempty"`
 
+	Cut          bool `json:"cut,omitempty"`
+	FailFast     bool `json:"fail_fast,omitempty"`
+	ReplayFailed bool `json:"replay_failed,omitempty"`
+
+	// The job's own word counts for these. They only tell which failures belong together.
+	Commit string `json:"commit,omitempty"`
+	Ref    string `json:"ref,omitempty"`
+
 	// These two count only where the transport doesn't tell them, as with an ID token.
 	JobName         string    `json:"job_name"`
 	PipelineCreated time.Time `json:"pipeline_created_at"`
@@ -87,6 +98,8 @@ type JoinRequest struct {
 type JoinAnswer struct {
 	NewFiles int `json:"new_files"`
 	Replays  int `json:"replays"` // batches that earlier attempts claimed
+	// Suspects have failed on this commit. A result says which of them have now passed.
+	Suspects []balance.Case `json:"suspects,omitempty"`
 }
 
 // NextRequest gives the result of one batch, and asks for the batch that follows it.
@@ -101,6 +114,29 @@ type NextRequest struct {
 	Policy      *Policy  `json:"policy,omitempty"`  // nil for the admin's
 	Warm        bool     `json:"warm,omitempty"`
 	SecondsLeft *float64 `json:"seconds_left,omitempty"`
+
+	FailFast     int  `json:"fail_fast,omitempty"`
+	ReplayFailed bool `json:"replay_failed,omitempty"`
+}
+
+// PulseRequest is a node's word in mid-batch, in a run that cuts files or fails fast.
+type PulseRequest struct {
+	Group string `json:"group"`
+	Node  int    `json:"node"`
+	Batch int    `json:"batch"`
+
+	Held   float64                `json:"held_seconds,omitempty"` // that the node expects to need for what it keeps
+	MayCut bool                   `json:"may_cut,omitempty"`      // it could yet put something back
+	Pieces PerFile[balance.Piece] `json:"pieces,omitempty"`       // that it puts back now
+
+	FailFast int              `json:"fail_fast,omitempty"`
+	Failures balance.Failures `json:"failures,omitzero"` // of the batch so far
+}
+
+// PulseAnswer says that any pieces are stored.
+type PulseAnswer struct {
+	Outlook policy.Outlook `json:"outlook,omitzero"`
+	Stop    string         `json:"stop,omitempty"` // why the node must stop after the case in hand
 }
 
 // Result is how a batch went.
@@ -117,6 +153,14 @@ type Result struct {
 	Untimed bool `json:"untimed,omitempty"`
 	// Last says that the batch failed, and the node takes no more, as after pytest's -x.
 	Last bool `json:"last,omitempty"`
+
+	// These are as in balance.Result.
+	Retrying  float64                     `json:"retrying_seconds,omitempty"`
+	Partial   bool                        `json:"partial,omitempty"`
+	Stopped   bool                        `json:"stopped,omitempty"`
+	Failures  balance.Failures            `json:"failures,omitzero"`
+	Cases     PerFile[balance.CaseResult] `json:"cases,omitempty"`
+	Remaining PerFile[balance.Selection]  `json:"remaining,omitempty"`
 }
 
 // FileResult is what is known of one file of a batch.
@@ -125,11 +169,14 @@ type FileResult struct {
 	Blob    int64    `json:"blob,omitempty"`
 	Seconds *float64 `json:"seconds,omitempty"` // nil unless a report named the file
 	Failed  bool     `json:"failed,omitempty"`
+	// Cases has the seconds of each, in a run that cuts.
+	Cases map[string]float64 `json:"cases,omitempty"`
 }
 
-// NextAnswer has no batch once the node has done its part.
+// NextAnswer has no batch once the node has done its part, or if it is to wait and then repeat its request.
 type NextAnswer struct {
 	Batch   *Batch `json:"batch,omitempty"`
+	Wait    bool   `json:"wait,omitempty"`
 	Warning string `json:"warning,omitempty"` // why nothing was learned
 }
 
@@ -139,6 +186,12 @@ type Batch struct {
 	Files    []string `json:"files"`
 	Expected float64  `json:"expected_seconds,omitempty"`
 	Replay   bool     `json:"replay,omitempty"`
+
+	// These are as in balance.Batch.
+	Piece      bool                `json:"piece,omitempty"`
+	Narrowed   bool                `json:"narrowed,omitempty"`
+	Selections []balance.Selection `json:"selections,omitempty"`
+	Guesses    []balance.Guess     `json:"guesses,omitempty"`
 }
 
 // VerifyAnswer has the runs of the job's pipeline.
@@ -151,7 +204,8 @@ type Standing struct {
 	Group   string         `json:"group"`
 	Files   int            `json:"files"`
 	Nodes   []NodeStanding `json:"nodes"`
-	NoCases bool           `json:"no_cases,omitempty"` // in any batch's reports
+	NoCases bool           `json:"no_cases,omitempty"`          // in any batch's reports
+	Pieces  int            `json:"unfinished_pieces,omitempty"` // of cut files, that haven't passed
 }
 
 // NodeStanding counts the files of a node's latest attempt.

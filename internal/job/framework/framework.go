@@ -28,6 +28,8 @@ type Description struct {
 	Name string // as --framework takes it
 	Glob string // the usual patterns, for a job that gives none
 	Warm bool   // its adapter asks for more files, so that one process serves a node
+	// Cuts says that its adapter sends Found and Ask. If it isn't Warm, it asks once for each file, with no case, before any of them runs.
+	Cuts bool
 }
 
 // Setup is what one process is to do. The process starts in the current folder.
@@ -38,6 +40,7 @@ type Setup struct {
 	// UsualGlob says that the job named no files. It then expects all that a plain run would have,
 	// so a file that the framework's configuration selects, and that isn't in All, is a Failure.
 	UsualGlob bool
+	Steered   bool   // as in Start
 	Process   int    // counts this node's processes, from 1
 	Label     string // differs for each process of the pipeline, and is safe in a file's name
 	Scratch   string // an empty folder for this process, outside the checkout
@@ -48,6 +51,8 @@ type Setup struct {
 type File struct {
 	Name string // as the run knows it
 	Path string // absolute; for an item that isn't on the disk, its name
+	// Only names the cases to run, as events have named them. With none, all run. Running others of the file too does no harm.
+	Only []string
 }
 
 // Write puts an adapter, or any other file, in the scratch folder, and returns its path.

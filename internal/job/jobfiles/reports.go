@@ -126,6 +126,44 @@ func (r Reports) SetAside(ctx context.Context, run int, named []string) error {
 	return errors.Join(err, r.moveAside(ctx, reports, run))
 }
 
+// Supersede puts the cases of a retry's reports in the place of their earlier results. Both have been set aside.
+// Where that fails, both reports stay, and are merged as they are.
+func (r Reports) Supersede(ctx context.Context, run, retry int) error {
+	folder := r.setAside("", retry).to
+	reports, err := r.Disk.find(ctx, []glob{{folder, "**/*"}}, "")
+	for _, later := range reports {
+		earlier := r.setAside(strings.TrimPrefix(later, folder), run).to
+		if kinds, _ := r.Disk.kinds(ctx, []string{earlier}); slices.Equal(kinds, []kind{aFile}) {
+			err = errors.Join(err, r.amend(ctx, earlier, later))
+		}
+	}
+	return err
+}
+
+func (r Reports) amend(ctx context.Context, earlier, later string) error {
+	read := func(name string, use func(io.Reader) error) error {
+		return r.Disk.read(ctx, []string{name}, func(_ string, content io.Reader) error { return use(content) })
+	}
+	var retry junit.Retry
+	var plan junit.Amendment
+	if err := read(later, func(content io.Reader) (err error) { retry, err = junit.ReadRetry(content); return err }); err != nil {
+		return err
+	}
+	if err := read(earlier, func(content io.Reader) (err error) { plan, err = retry.Plan(content); return err }); err != nil {
+		return err
+	}
+	amended := r.Scratch + "/amended"
+	if err := r.Disk.write(ctx, amended, func(w io.Writer) error {
+		return read(earlier, func(content io.Reader) error { return plan.Apply(content, w) })
+	}); err != nil {
+		return err
+	}
+	if err := r.Disk.move(ctx, []move{{amended, earlier}}); err != nil {
+		return err
+	}
+	return r.Disk.remove(ctx, later)
+}
+
 func (r Reports) moveAside(ctx context.Context, reports []string, run int) error {
 	if len(reports) == 0 {
 		return nil

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"gitlab.com/ptb-ci/ptb/internal/job/shell"
 )
 
 // Selection is how a job names its tests: by Glob or by List.
@@ -49,4 +51,21 @@ func patterns(variable, value string) (all []string, err error) {
 		}
 	}
 	return all, err
+}
+
+// Patterns name files, or the folders that hold them, as PTB_EXCLUDE does.
+type Patterns struct{ all pattern }
+
+// NewPatterns checks the value of the named variable.
+func NewPatterns(variable, value string) (Patterns, error) {
+	globs, err := patterns(variable, value)
+	return Patterns{newPatterns(globs)}, err
+}
+
+// Cover reports whether a pattern names the file or one of its folders.
+func (p Patterns) Cover(name string) bool { return p.all.covers(name) }
+
+// PatternFor is a word for the shell that gives a pattern for the file.
+func PatternFor(name string) string {
+	return shell.Join([]string{strings.ReplaceAll(plainInPattern.Replace(name), " ", "?")})
 }

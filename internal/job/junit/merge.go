@@ -14,6 +14,7 @@ import (
 type Merger struct {
 	out     *bufio.Writer
 	encoder *xml.Encoder
+	open    []xml.Name // the elements of the report in hand
 }
 
 var (
@@ -36,41 +37,44 @@ func NewMerger(w io.Writer) *Merger {
 // Add appends a report's suites. An error means that some of the report is missing from
 // the merged one, which has what could be read and is still well-formed.
 func (m *Merger) Add(r io.Reader) error {
-	var open []xml.Name
-	shortened, err := walk(r, func(token xml.Token) error {
-		switch t := token.(type) {
-		case xml.StartElement:
-			if t.Name.Local == root.Name.Local && len(open) == 0 {
-				return nil
-			}
-			if !isPlainName(t.Name.Local) {
-				return fmt.Errorf("it is malformed: it has an element named %.40q", t.Name.Local)
-			}
-			t = withoutNamespaces(t)
-			open = append(open, t.Name)
-			return m.encoder.EncodeToken(t)
-		case xml.EndElement:
-			if len(open) == 0 {
-				return nil
-			}
-			last := open[len(open)-1]
-			open = open[:len(open)-1]
-			return m.encoder.EncodeToken(xml.EndElement{Name: last})
-		case xml.CharData:
-			return m.encoder.EncodeToken(t)
-		}
-		return nil
-	})
-	for _, name := range slices.Backward(open) { // a failure to write shows in Close
+	shortened, err := walk(r, m.copyToken)
+	for _, name := range slices.Backward(m.open) { // a failure to write shows in Close
 		if name.Local == "testcase" {
 			_, _ = m.encoder.EncodeToken(brokenOff), m.encoder.EncodeToken(brokenOff.End())
 		}
 		_ = m.encoder.EncodeToken(xml.EndElement{Name: name})
 	}
+	m.open = nil
 	if shortened {
 		return fmt.Errorf("it has an attribute of over %d MB, which was shortened", longTag>>20)
 	}
 	return err
+}
+
+// copyToken leaves out a report's root, if that is <testsuites>.
+func (m *Merger) copyToken(token xml.Token) error {
+	switch t := token.(type) {
+	case xml.StartElement:
+		if t.Name.Local == root.Name.Local && len(m.open) == 0 {
+			return nil
+		}
+		if !isPlainName(t.Name.Local) {
+			return fmt.Errorf("it is malformed: it has an element named %.40q", t.Name.Local)
+		}
+		t = withoutNamespaces(t)
+		m.open = append(m.open, t.Name)
+		return m.encoder.EncodeToken(t)
+	case xml.EndElement:
+		if len(m.open) == 0 {
+			return nil
+		}
+		last := m.open[len(m.open)-1]
+		m.open = m.open[:len(m.open)-1]
+		return m.encoder.EncodeToken(xml.EndElement{Name: last})
+	case xml.CharData:
+		return m.encoder.EncodeToken(t)
+	}
+	return nil
 }
 
 func isPlainName(name string) bool {

@@ -1,9 +1,12 @@
 package worker
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 
-	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/human"
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 )
 
@@ -18,15 +21,32 @@ type account struct {
 
 type entry struct {
 	framework.File
-	closed, failed, timed bool
-	cases                 int
+	selection balance.Selection
+	cut       bool  // other batches have some of its cases
+	plan      *plan // once a steered adapter has listed its cases
+
+	closed, broken, timed bool
 	seconds               float64
+	cases                 map[string]*ending
+	order                 []string // of those names
 }
 
-func newAccount(files []framework.File) *account {
+// ending is how the cases of one name have ended.
+type ending struct {
+	outcome framework.Kind // a failure outweighs a pass, and that a skip
+	message string         // of the first failure
+	seconds float64
+	flaky   bool // it failed, and has passed since
+}
+
+func newAccount(files []framework.File, selections []balance.Selection) *account {
 	a := &account{byName: map[string][]*entry{}}
 	for _, file := range files {
-		e := &entry{File: file}
+		e := &entry{File: file, cases: map[string]*ending{}}
+		if i := slices.IndexFunc(selections, func(s balance.Selection) bool { return s.File == file.Name }); i >= 0 {
+			e.selection = selections[i]
+			e.Only = slices.Concat(e.selection.Only, e.selection.Also)
+		}
 		a.entries = append(a.entries, e)
 		for _, name := range slices.Compact([]string{file.Name, file.Path, realPath(file.Path)}) {
 			a.byName[name] = append(a.byName[name], e)
@@ -35,8 +55,8 @@ func newAccount(files []framework.File) *account {
 	return a
 }
 
-// add takes an event about a file or a case.
-func (a *account) add(event framework.Event) {
+// add takes an event about a file or a case. An error means that cases may not have run.
+func (a *account) add(event framework.Event) (err error) {
 	entries, known := a.byName[event.File]
 	isCase := event.Kind == framework.Passed || event.Kind == framework.Failed
 	if !known && isCase && !slices.Contains(a.strays, event.File) {
@@ -47,19 +67,65 @@ func (a *account) add(event framework.Event) {
 		case framework.Began:
 			a.inHand, a.inCase = e, event.Case
 		case framework.Passed, framework.Failed, framework.Skipped:
-			e.cases++
-			e.failed = e.failed || event.Kind == framework.Failed
-			a.inCase = ""
+			a.inCase, err = "", cmp.Or(err, e.endCase(event))
 		default:
-			e.closed, e.timed = true, !event.Untimed
+			e.closed, e.timed, e.broken = true, !event.Untimed, e.broken || event.Kind == framework.Broken
 			e.seconds += event.Seconds
-			e.failed = e.failed || event.Kind == framework.Broken
 			if a.inHand == e {
 				a.inHand, a.inCase = nil, ""
 			}
+			err = cmp.Or(err, e.checkCases())
 		}
 	}
+	return err
 }
+
+func (e *entry) ending(name string) *ending {
+	if e.cases[name] == nil {
+		e.cases[name], e.order = &ending{outcome: framework.Skipped}, append(e.order, name)
+	}
+	return e.cases[name]
+}
+
+func (e *entry) endCase(event framework.Event) (err error) {
+	if e.plan != nil {
+		event.Seconds, err = e.plan.ended(event)
+	}
+	c := e.ending(event.Case)
+	c.seconds += event.Seconds
+	if event.Kind == framework.Failed {
+		c.message = cmp.Or(c.message, event.Text[:min(len(event.Text), balance.MaxMessage)])
+	}
+	if c.outcome != framework.Failed && event.Kind != framework.Skipped {
+		c.outcome = event.Kind
+	}
+	return err
+}
+
+// checkCases holds a file that has ended to the cases that it had to run.
+func (e *entry) checkCases() error {
+	var unrun []string
+	switch {
+	case e.broken:
+	case e.plan != nil:
+		unrun = slices.DeleteFunc(e.plan.kept(), func(name string) bool { return e.cases[name] != nil })
+	default: // a framework that filters by name may call a case skipped that it didn't find
+		unrun = slices.DeleteFunc(slices.Concat(e.selection.Only, e.selection.Except), func(name string) bool {
+			return e.cases[name] != nil && e.cases[name].outcome != framework.Skipped
+		})
+	}
+	if len(unrun) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s of %s didn't run: %s", human.Count(len(unrun), "case"), e.Name, human.Some(unrun))
+}
+
+// with lists the cases that have the given outcome.
+func (e *entry) with(outcome framework.Kind) []string {
+	return slices.DeleteFunc(slices.Clone(e.order), func(name string) bool { return e.cases[name].outcome != outcome })
+}
+
+func (e *entry) failed() bool { return e.broken || len(e.with(framework.Failed)) > 0 }
 
 // open lists the files that haven't been accounted for.
 func (a *account) open() (files []framework.File) {
@@ -77,27 +143,25 @@ func (a *account) blame() string {
 	if e == nil {
 		return ""
 	}
-	e.closed, e.failed, a.inHand = true, true, nil
+	e.closed, e.broken, a.inHand = true, true, nil
 	if a.inCase == "" {
 		return e.Name
 	}
 	return e.Name + ", in the case " + a.inCase
 }
 
-func (a *account) failed() bool {
-	return slices.ContainsFunc(a.entries, func(e *entry) bool { return e.failed })
-}
+func (a *account) failed() bool { return slices.ContainsFunc(a.entries, (*entry).failed) }
 
-// addTo gives a result the files' times, and returns their sum.
-func (a *account) addTo(result *api.Result) (seconds float64) {
+// failures counts the failed cases, and the files that failed outside any.
+func (a *account) failures() (f balance.Failures) {
 	for _, e := range a.entries {
-		result.NoCases = result.NoCases && e.cases == 0
-		if e.timed {
-			result.Files = append(result.Files, api.FileResult{Path: e.Name, Seconds: new(e.seconds), Failed: e.failed})
-			seconds += e.seconds
+		if failed := e.with(framework.Failed); len(failed) > 0 {
+			f.Count, f.First = f.Count+len(failed), cmp.Or(f.First, e.Name+": "+failed[0])
+		} else if e.broken {
+			f.Count, f.First = f.Count+1, cmp.Or(f.First, e.Name)
 		}
 	}
-	return seconds
+	return f
 }
 
 func paths(files []framework.File) []string {

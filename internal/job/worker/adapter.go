@@ -40,7 +40,13 @@ func openPipe(folder, name string) (*os.File, error) {
 }
 
 func startAdapter(ctx context.Context, f framework.Framework, setup framework.Setup, stdout, stderr *os.File) (*adapter, error) {
-	start, err := json.Marshal(framework.Start{Files: paths(setup.Files), All: paths(setup.All), UsualGlob: setup.UsualGlob, Label: setup.Label})
+	only := map[string][]string{}
+	for _, file := range setup.Files {
+		if len(file.Only) > 0 {
+			only[file.Path] = file.Only
+		}
+	}
+	start, err := json.Marshal(framework.Start{Files: paths(setup.Files), All: paths(setup.All), UsualGlob: setup.UsualGlob, Label: setup.Label, Steered: setup.Steered, Only: only})
 	if err = errors.Join(err, os.MkdirAll(setup.Scratch, 0o755)); err != nil {
 		return nil, err
 	}
@@ -108,10 +114,10 @@ func (a *adapter) readEvents(pipe io.Reader) {
 	}
 }
 
-// answer gives a waiting process its next batch, or with none tells it to end.
+// answer gives a waiting process its next batch's paths, or the cases to leave out.
 // A long answer waits for the process to read it, so it is written beside the reading of events.
-func (a *adapter) answer(files []framework.File) {
-	line, _ := json.Marshal(paths(files))
+func (a *adapter) answer(list []string) {
+	line, _ := json.Marshal(append([]string{}, list...))
 	go func() { _, _ = a.answers.Write(append(line, '\n')) }()
 }
 

@@ -104,12 +104,16 @@ func (c Command) configure(ctx context.Context, w *Worker) (Tests, error) {
 	if err != nil {
 		return nil, err
 	}
+	cutting, err := readCutting(v, f, c.Mode)
+	if err != nil {
+		return nil, err
+	}
 	if f == nil {
 		tests, testsErr := newTestCommand(c.Args, v, w.Job.Reports...)
 		w.Settings, err = ReadSettings(v, w.Job)
 		return tests, errors.Join(err, testsErr)
 	}
-	w.session = &session{framework: f, usualGlob: !v.selects() && v.text("PTB_EXCLUDE") == "", log: c.Log}
+	w.session = &session{framework: f, usualGlob: !v.selects() && v.text("PTB_EXCLUDE") == "", log: c.Log, Cutting: cutting}
 	w.session.args, err = keepFirstFile(c.Args) // the framework's options are appended, and must get through too
 	if err == nil && !v.selects() {
 		v, err = withUsualFiles(ctx, v, f, c.Args, w.Job.Checkout, w.Job.Scratch)

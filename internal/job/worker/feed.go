@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,18 +19,26 @@ import (
 type Batch struct {
 	jobfiles.Delivery
 	Title string
+
+	// These are as in api.Batch, and count only with a framework.
+	Expected        float64
+	Piece, Narrowed bool
+	Selections      []balance.Selection
+	Guesses         []balance.Guess
 }
 
 // Feed gets a node's batches from its coordinator, and is the one place that keeps count of them.
 // Under PTB_ON_ERROR=run-all, once the coordinator is away, it hands out every file that the node hasn't had.
 type Feed struct {
-	worker  Worker
-	listing jobfiles.Listing
-	replays int
-	alone   bool // it no longer asks the coordinator
+	worker   Worker
+	listing  jobfiles.Listing
+	replays  int
+	alone    bool // it no longer asks the coordinator
+	suspects []balance.Case
 
 	batches []*Batch // handed out
 	codes   []int    // of those that have ended
+	inPart  []string // the files of which the node has had only some cases
 }
 
 // Join enters the node in its run. Most nodes find the run seeded, and so send only a digest of their files.
@@ -38,14 +47,15 @@ func (w Worker) Join(ctx context.Context, listing jobfiles.Listing) (*Feed, erro
 	request := api.JoinRequest{
 		Place: w.Place, Worker: w.Name, Mode: w.Mode, Dir: w.Dir, TimingsKey: w.TimingsKey, Policy: w.Policy,
 		JobName: w.Job.Name, PipelineCreated: w.Job.PipelineCreated, Digest: balance.Digest(listing.Files),
-		Accounted: w.session != nil, Warm: w.warm(),
+		Accounted: w.session != nil, Warm: w.warm(), Cut: w.session != nil && w.session.Cut,
+		FailFast: w.FailFast > 0, ReplayFailed: w.ReplayFailed, Commit: w.Commit, Ref: w.Ref,
 	}
 	answer, err := w.Coordinator.Join(ctx, request)
 	if api.CodeOf(err) == api.NeedFiles {
 		request.Digest, request.Files = nil, api.WireFiles(listing.Files)
 		answer, err = w.Coordinator.Join(ctx, request)
 	}
-	f := &Feed{worker: w, listing: listing, replays: answer.Replays}
+	f := &Feed{worker: w, listing: listing, replays: answer.Replays, suspects: answer.Suspects}
 	if err != nil {
 		return f, f.goOnAlone(ctx, err)
 	}
@@ -81,12 +91,49 @@ func (f *Feed) Next(ctx context.Context, last *api.Result) (*Batch, error) {
 	if last != nil {
 		f.codes = append(f.codes, last.ExitCode)
 	}
-	batch, err := f.claim(ctx, last)
-	if batch != nil {
+	for {
+		batch, err := f.claim(ctx, last)
+		if batch == nil {
+			return nil, err
+		}
 		batch.Batch, batch.NotFiles = len(f.batches)+1, f.listing.NotFiles
 		f.batches = append(f.batches, batch)
+		if len(batch.Files) > 0 {
+			return batch, err
+		}
+		last, f.codes = &api.Result{}, append(f.codes, 0) // an earlier attempt passed it, as the coordinator has recorded
 	}
-	return batch, err
+}
+
+// Pulse tells the coordinator how the batch in hand stands. A node that is alone hears nothing.
+func (f *Feed) Pulse(ctx context.Context, r api.PulseRequest) (api.PulseAnswer, error) {
+	if f.alone {
+		return api.PulseAnswer{}, api.Errorf(api.Unavailable, "this node runs every file")
+	}
+	for _, piece := range r.Pieces {
+		f.inPart = append(f.inPart, piece.File)
+	}
+	r.Group, r.Node, r.Batch, r.FailFast = f.worker.Place.Group, f.worker.Place.Node, len(f.batches), f.worker.FailFast
+	return f.worker.Coordinator.Pulse(ctx, r)
+}
+
+// ask repeats a request for as long as the coordinator says that another node could still put cases back.
+func (f *Feed) ask(ctx context.Context, request api.NextRequest) (api.NextAnswer, error) {
+	var warning string
+	for began := time.Now(); ; {
+		if deadline := f.worker.Job.Deadline; !deadline.IsZero() {
+			request.SecondsLeft = new(time.Until(deadline).Seconds())
+		}
+		answer, err := f.worker.Coordinator.Next(ctx, request)
+		answer.Warning = cmp.Or(warning, answer.Warning)
+		if err != nil || !answer.Wait {
+			return answer, err
+		}
+		if warning = answer.Warning; request.Result != nil {
+			request.Result = &api.Result{ExitCode: request.Result.ExitCode} // the whole of it is on record now
+		}
+		pause(ctx, min(max(time.Since(began)/10, 50*time.Millisecond), time.Second))
+	}
 }
 
 func (f *Feed) claim(ctx context.Context, last *api.Result) (*Batch, error) {
@@ -96,12 +143,9 @@ func (f *Feed) claim(ctx context.Context, last *api.Result) (*Batch, error) {
 	w := f.worker
 	request := api.NextRequest{
 		Group: w.Place.Group, Node: w.Place.Node, After: len(f.batches), Result: f.withBlobs(last),
-		Replays: f.replays, Files: len(f.listing.Files), Policy: w.Policy, Warm: w.warm(),
+		Replays: f.replays, Files: len(f.listing.Files), Policy: w.Policy, Warm: w.warm(), FailFast: w.FailFast, ReplayFailed: w.ReplayFailed,
 	}
-	if !w.Job.Deadline.IsZero() {
-		request.SecondsLeft = new(time.Until(w.Job.Deadline).Seconds())
-	}
-	answer, err := w.Coordinator.Next(ctx, request)
+	answer, err := f.ask(ctx, request)
 	if code := api.CodeOf(err); f.hasWholeShare() && code.Outage() && code != api.LostClaims && ctx.Err() == nil {
 		// The node has run all that it ever would, so its outcome no longer depends on the coordinator.
 		answer.Warning, err = err.Error(), nil
@@ -123,22 +167,34 @@ func (f *Feed) claim(ctx context.Context, last *api.Result) (*Batch, error) {
 
 // accept checks that a batch is the one asked for, and has only this job's own files, since they become a command's arguments.
 func (f *Feed) accept(b *api.Batch) (*Batch, error) {
-	if b.Number != len(f.batches)+1 || len(b.Files) == 0 || slices.ContainsFunc(b.Files, func(name string) bool { return f.listing.Find(name) == nil }) {
+	if b.Number != len(f.batches)+1 || len(b.Files) == 0 && !b.Narrowed || slices.ContainsFunc(b.Files, func(name string) bool { return f.listing.Find(name) == nil }) {
 		return nil, fmt.Errorf("asked for batch %d, and got a batch %d that isn't of this job's files; check that no proxy caches ptb's answers", len(f.batches)+1, b.Number)
 	}
 	title := fmt.Sprintf("batch %d: %s", b.Number, human.Count(len(b.Files), "file"))
 	if f.worker.Mode == balance.Split {
 		title = "this node's share: " + human.Count(len(b.Files), "file")
 	}
-	if b.Expected > 0 {
+	if b.Piece && len(b.Selections) > 0 {
+		title = fmt.Sprintf("batch %d: %s of %s", b.Number, human.Count(len(b.Selections[0].Only), "case"), b.Files[0])
+	}
+	switch {
+	case b.Narrowed:
+		title += ", which didn't pass"
+	case b.Expected > 0:
 		title += ", about " + human.Seconds(b.Expected)
-	} else {
+	default:
 		title += ", with no timings yet to say how long"
 	}
 	if b.Replay {
 		title += ", replayed from an earlier attempt"
 	}
-	return &Batch{Delivery: jobfiles.Delivery{Files: b.Files}, Title: title}, nil
+	for _, s := range b.Selections {
+		f.inPart = append(f.inPart, s.File)
+	}
+	return &Batch{
+		Delivery: jobfiles.Delivery{Files: b.Files}, Title: title,
+		Expected: b.Expected, Piece: b.Piece, Narrowed: b.Narrowed, Selections: b.Selections, Guesses: b.Guesses,
+	}, nil
 }
 
 // withBlobs gives a result the fingerprint of each file of its batch, so that history can follow a rename.
@@ -169,6 +225,9 @@ func (f *Feed) everythingElse(last *api.Result) *Batch {
 			had[file] = true
 		}
 	}
+	for _, file := range f.inPart {
+		had[file] = false
+	}
 	rest := slices.DeleteFunc(f.listing.Paths(), func(name string) bool { return had[name] })
 	if len(rest) == 0 || last != nil && last.Last {
 		return nil
@@ -178,6 +237,9 @@ func (f *Feed) everythingElse(last *api.Result) *Batch {
 
 // Summarize says that the node had nothing to run or, if it failed, which batches it had.
 func (f *Feed) Summarize(failed bool) {
+	if narrowed := slices.DeleteFunc(slices.Clone(f.batches), func(b *Batch) bool { return !b.Narrowed }); len(narrowed) > 0 {
+		f.worker.Log.Say("--replay failed left out what an earlier attempt had passed in %s, so this job's reports and coverage lack those tests", human.Count(len(narrowed), "batch"))
+	}
 	switch {
 	case len(f.batches) > 0 && failed:
 		f.showBatches()
@@ -197,6 +259,12 @@ func (f *Feed) showBatches() {
 		outcome := "didn't end"
 		if i < len(f.codes) {
 			outcome = fmt.Sprint("exit code ", f.codes[i])
+		}
+		if len(batch.Files) == 0 {
+			continue
+		}
+		if slices.ContainsFunc(batch.Files, func(file string) bool { return slices.Contains(f.inPart, file) }) {
+			outcome += ", not all cases"
 		}
 		line := shell.Join(batch.Arguments())
 		room -= len(line)

@@ -69,11 +69,21 @@ func (l *loop) drain(ctx context.Context) (code int, err error) {
 	return code, errors.Join(err, failure)
 }
 
-// setAsideReports keeps the reports of a framework's process from the next one.
-func (l *loop) setAsideReports(ctx context.Context, named []string) {
-	l.setAside = true
-	if err := l.reports.SetAside(context.WithoutCancel(ctx), l.session.processes, named); err != nil {
-		l.log.Warn("setting the reports aside, to merge them later: %v", err)
+// processReports keeps the reports of a framework's process from the next one, even if the job has been cancelled.
+func (l *loop) processReports(ctx context.Context) processReports {
+	ctx = context.WithoutCancel(ctx)
+	return processReports{
+		setAside: func(process int, named []string) {
+			l.setAside = true
+			if err := l.reports.SetAside(ctx, process, named); err != nil {
+				l.log.Warn("setting the reports aside, to merge them later: %v", err)
+			}
+		},
+		supersede: func(process, retry int) {
+			if err := l.reports.Supersede(ctx, process, retry); err != nil {
+				l.log.Warn("the report may have retried cases twice: %v", err)
+			}
+		},
 	}
 }
 
@@ -102,6 +112,9 @@ func MergeReports(ctx context.Context, checkout jobfiles.Checkout, log joblog.Lo
 func (l *loop) runBatch(ctx context.Context, batch *Batch) (*api.Result, error) {
 	parts, result := l.tests.Parts(batch.Delivery), &api.Result{NoCases: l.reports.Expected() || l.session != nil}
 	l.setAside = l.setAside || l.reports.Expected() && (l.mode != balance.Split || len(parts) > 1)
+	if l.session != nil {
+		l.session.take(batch)
+	}
 	for i, part := range parts {
 		l.runs++
 		title := batch.Title

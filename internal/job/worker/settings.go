@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -11,6 +12,7 @@ import (
 
 	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
 )
 
@@ -19,6 +21,7 @@ var (
 	jobSets = []string{
 		"PTB_GLOB", "PTB_EXCLUDE", "PTB_LIST", "PTB_DIR", "PTB_ALLOW_EMPTY", "PTB_FRAMEWORK", "PTB_GROUP", "PTB_NODE", "PTB_MODE", "PTB_POLICY",
 		"PTB_TIMINGS_KEY", "PTB_REPORTS", "PTB_ON_ERROR", "PTB_ACCEPT_EXIT_CODE", "PTB_NO_APPEND",
+		"PTB_CUT", "PTB_KEEP_WHOLE", "PTB_RETRY_TESTS", "PTB_REPLAY", "PTB_FAIL_FAST",
 		"PTB_URL", "PTB_ID_TOKEN", "PTB_SERVER_RETRY", "PTB_INTERRUPTIBLE", "PTB_AUTO_CANCEL",
 	}
 	// JobGets are the variables that ptb provides.
@@ -65,6 +68,7 @@ type Settings struct {
 	TimingsKey string
 	Reports    []string
 	RunAll     bool // if the coordinator is away
+	Recovery
 	// WholeInMatrix says that the job is one of a matrix, and shares its files with no other.
 	WholeInMatrix bool
 }
@@ -79,7 +83,10 @@ func ReadSettings(v Variables, job api.Job) (s Settings, err error) {
 	s.WholeInMatrix = job.InMatrix && v.text("PTB_NODE") == ""
 	s.Reports, s.TimingsKey = strings.Fields(v("PTB_REPORTS")), v.text("PTB_TIMINGS_KEY")
 
-	mistakes := []error{selectionErr, emptyErr, dirErr, placeErr}
+	var recoveryErr error
+	s.Recovery, recoveryErr = readRecovery(v)
+
+	mistakes := []error{selectionErr, emptyErr, dirErr, placeErr, recoveryErr}
 	if text := v.text("PTB_POLICY"); text != "" {
 		s.Policy = new(api.Policy)
 		if err := s.Policy.UnmarshalText([]byte(text)); err != nil {
@@ -97,6 +104,58 @@ func ReadSettings(v Variables, job api.Job) (s Settings, err error) {
 		}
 	}
 	return s, errors.Join(mistakes...)
+}
+
+// maxRetries is the most that --retry-tests takes.
+const maxRetries = 10
+
+// Recovery is what a job does about failures.
+type Recovery struct {
+	RetryTests   int // how many more times a failed case may run
+	FailFast     int // the run's failures at which the node stops; 0 for never
+	ReplayFailed bool
+	Commit, Ref  string // tell which failures belong together
+}
+
+func readRecovery(v Variables) (r Recovery, err error) {
+	count := func(name, flag string, most int) int {
+		n, notNumber := strconv.Atoi(cmp.Or(v.text(name), "0"))
+		if notNumber != nil || n < 0 || n > most {
+			err = errors.Join(err, fmt.Errorf("%s (%s) is %q; give a whole number up to %d, or 0 to turn it off", flag, name, v.text(name), most))
+		}
+		return n
+	}
+	r.RetryTests, r.FailFast = count("PTB_RETRY_TESTS", "--retry-tests", maxRetries), count("PTB_FAIL_FAST", "--fail-fast", balance.MaxFiles)
+	replay := strings.ToLower(v.text("PTB_REPLAY"))
+	if r.ReplayFailed = replay == "failed"; !r.ReplayFailed && replay != "all" && replay != "" {
+		err = errors.Join(err, fmt.Errorf("--replay (PTB_REPLAY) is %q; use all or failed", v.text("PTB_REPLAY")))
+	}
+	if r.RetryTests > 0 && v.text("PTB_FRAMEWORK") == "" {
+		err = errors.Join(err, errors.New("--retry-tests (PTB_RETRY_TESTS) needs --framework, which tells ptb the cases that failed"))
+	}
+	r.Commit, r.Ref = v.text("CI_COMMIT_SHA"), v.text("CI_COMMIT_REF_NAME")
+	return r, err
+}
+
+// Cutting says which files a node may divide.
+type Cutting struct {
+	Cut       bool
+	KeepWhole jobfiles.Patterns
+}
+
+// readCutting is apart from ReadSettings, since only a worker with a framework can cut.
+func readCutting(v Variables, f framework.Framework, mode balance.Mode) (c Cutting, err error) {
+	c.Cut, err = v.flag("PTB_CUT")
+	switch {
+	case err != nil, !c.Cut:
+		return c, err
+	case f == nil || !f.Describe().Cuts:
+		return c, errors.New("--cut (PTB_CUT) needs --framework pytest, rspec, minitest or playwright")
+	case mode != balance.Queue:
+		return c, errors.New("--cut (PTB_CUT) needs `ptb queue`, since a node puts cases back in the queue")
+	}
+	c.KeepWhole, err = jobfiles.NewPatterns("PTB_KEEP_WHOLE", v("PTB_KEEP_WHOLE"))
+	return c, err
 }
 
 func readDir(given, checkout string) (string, error) {

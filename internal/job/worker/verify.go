@@ -59,6 +59,12 @@ func verifyRun(run api.Standing, log joblog.Log) error {
 			findings = append(findings, fmt.Errorf("%s has %s that it didn't finish, or couldn't report", who, human.Count(unfinished, "file")))
 		}
 	}
+	if run.Pieces > 0 {
+		findings = append(findings, fmt.Errorf("%s: of the files that were cut, %s didn't pass, or didn't run", run.Group, human.Count(run.Pieces, "piece")))
+		if passed == run.Files {
+			return errors.Join(findings...)
+		}
+	}
 	if passed == run.Files && run.NoCases {
 		return fmt.Errorf("%s: %w", run.Group, balance.ErrNoCases)
 	}

@@ -57,7 +57,7 @@ func (w Worker) Work(ctx context.Context, tests Tests) (code int, err error) {
 	}
 	l := &loop{source: feed, tests: tests, session: w.session, mode: w.Mode, reports: reports, log: w.Log, deadline: w.Job.Deadline}
 	if w.session != nil {
-		w.session.begin(w.Checkout(), listing, w.Place, func(named []string) { l.setAsideReports(ctx, named) })
+		w.session.begin(feed, l.processReports(ctx))
 	}
 	code, err = l.drain(ctx)
 	if ctx.Err() == nil || code != 0 { // after a cancel, the batches help only to repeat a failure

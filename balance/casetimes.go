@@ -1,0 +1,102 @@
+package balance
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"gitlab.com/ptb-ci/ptb/balance/policy"
+)
+
+// MaxCases is the most cases of one file whose times are kept.
+const MaxCases = 20_000
+
+// Guess is how long a file of a batch should take, in a run that cuts.
+type Guess struct {
+	File    string             `json:"file"`
+	Seconds float64            `json:"seconds"`
+	Cases   map[string]float64 `json:"cases,omitempty"` // the latest seconds of each, if the file is long
+}
+
+// addCaseTimes gives a batch's guesses the known times of their cases.
+func (c *call) addCaseTimes(ctx context.Context, conn *pgx.Conn, b *Batch) error {
+	rows, _ := conn.Query(ctx, `
+		SELECT path, json_object_agg(name, seconds) FROM test_balancing_case_timings JOIN test_balancing_files ON id = file_id
+		WHERE job_group_id = $1 AND path = ANY ($2) GROUP BY path`, c.timings, b.Files)
+	known, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (g Guess, err error) { return g, row.Scan(&g.File, &g.Cases) })
+	for _, file := range known {
+		b.Guesses[slices.Index(b.Files, file.File)].Cases = file.Cases
+	}
+	return err
+}
+
+// learnFromCuts changes a lesson so that a cut file teaches once, with the sum of its parts, when the last of them has ended.
+// It also keeps the times of the cases of long files.
+func (c *call) learnFromCuts(ctx context.Context, conn *pgx.Conn, l *lesson) error {
+	return inTransaction(ctx, conn, func(tx pgx.Tx) error {
+		rows, _ := tx.Query(ctx, "SELECT DISTINCT file_id FROM test_balancing_pieces WHERE run_id = $1", c.run.id)
+		cut, err := pgx.CollectRows(rows, pgx.RowTo[int64])
+		if err != nil {
+			return err
+		}
+		var whole, sums []policy.Sample
+		for _, s := range l.samples {
+			if !slices.Contains(cut, l.ids[s.Path]) {
+				whole = append(whole, s)
+				continue
+			}
+			s.Seconds, err = c.addPart(ctx, tx, l.ids[s.Path], s.Seconds)
+			if err != nil {
+				return err
+			}
+			if s.Seconds > 0 {
+				sums = append(sums, s)
+			}
+		}
+		for _, s := range l.samples {
+			if id := l.ids[s.Path]; slices.Contains(cut, id) || c.KeepsCases(c.Node-1, s.Seconds) {
+				if err := c.keepCaseTimes(ctx, tx, id, c.Result.CaseSeconds[s.Path]); err != nil {
+					return err
+				}
+			}
+		}
+		l.samples = append(whole, sums...)
+		if len(sums) > 0 {
+			l.samples[0].Batch = 0 // the sum may be far longer than this batch
+		}
+		return nil
+	})
+}
+
+// addPart notes the time of this batch's part of a cut file. It returns the file's time if that was the last part, and otherwise 0.
+func (c *call) addPart(ctx context.Context, tx pgx.Tx, file int64, seconds float64) (sum float64, err error) {
+	// Without the lock, two last parts could each miss the other.
+	if _, err := tx.Exec(ctx, "SELECT "+asyncCommit+" FROM test_balancing_runs WHERE id = $1 FOR UPDATE", c.run.id); err != nil {
+		return 0, err
+	}
+	tag, err := tx.Exec(ctx, "INSERT INTO test_balancing_part_times VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING", c.run.id, file, c.Node, c.After, seconds)
+	if err != nil || tag.RowsAffected() == 0 {
+		return 0, err
+	}
+	err = tx.QueryRow(ctx, `
+		SELECT CASE WHEN count(*) > (SELECT count(*) FROM test_balancing_pieces WHERE run_id = $1 AND file_id = $2) THEN sum(seconds) ELSE 0 END
+		FROM test_balancing_part_times WHERE run_id = $1 AND file_id = $2`, c.run.id, file).Scan(&sum)
+	return plausible(sum), err
+}
+
+func (c *call) keepCaseTimes(ctx context.Context, tx pgx.Tx, file int64, times map[string]float64) error {
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(times)), func(name string) bool { return checkNames(name) != nil })
+	if len(names) == 0 || len(names) > MaxCases {
+		return nil
+	}
+	seconds := make([]float64, len(names))
+	for i, name := range names {
+		seconds[i] = plausible(times[name])
+	}
+	_, err := tx.Exec(ctx, `
+		INSERT INTO test_balancing_case_timings (job_group_id, file_id, name, seconds) SELECT $1, $2, * FROM unnest($3::text[], $4::float8[])
+		ON CONFLICT (job_group_id, file_id, name) DO UPDATE SET seconds = excluded.seconds, updated_at = now()`, c.timings, file, names, seconds)
+	return err
+}

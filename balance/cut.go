@@ -1,0 +1,176 @@
+package balance
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"gitlab.com/ptb-ci/ptb/balance/policy"
+)
+
+// Patience is how long idle nodes wait for a piece from a node that has fallen silent.
+const Patience = 20 * time.Second
+
+// Piece is cases of one file that a node puts back, for any node to claim as a batch.
+type Piece struct {
+	Serial  int      `json:"serial"` // counts the pieces of the batch that it comes from
+	File    string   `json:"file"`
+	Cases   []string `json:"cases"`
+	Seconds float64  `json:"seconds"`
+}
+
+// Selection narrows a file of a batch to some of its cases. With no names at all, it is the whole file.
+type Selection struct {
+	File   string   `json:"file"`
+	Only   []string `json:"only,omitempty"`   // to run. Each must be found
+	Also   []string `json:"also,omitempty"`   // to run beside those: they were skipped, perhaps because one of those had failed
+	Except []string `json:"except,omitempty"` // that were put back. Each must be found
+}
+
+func checkPieces(pieces []Piece) error {
+	for _, p := range pieces {
+		if len(p.Cases) == 0 || p.Serial < 1 || p.Serial > MaxFiles {
+			return invalid("a piece needs a serial number and a case")
+		}
+		if err := errors.Join(checkNames(p.File), checkNames(p.Cases...)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// queuePieces adds the statements that put pieces back. One whose file isn't of the batch in hand makes them fail.
+func (c *call) queuePieces(statements *pgx.Batch, pieces []Piece) {
+	for _, p := range pieces {
+		statements.Queue(`
+			WITH file AS (
+				SELECT id FROM test_balancing_files WHERE path = $7 AND id IN (`+c.filesOfBatch("$1", "$2", "$3", "$8", "$9")+`)
+			), piece AS (
+				INSERT INTO test_balancing_pieces (run_id, from_node, from_batch, serial, file_id, cases, seconds)
+				SELECT $1, $2, $3, $4, id, $5, $6 FROM file ON CONFLICT DO NOTHING
+			)
+			SELECT EXISTS (TABLE file)`, c.run.id, c.Node, c.After, p.Serial, p.Cases, plausible(p.Seconds), p.File, c.run.pipeline, c.run.group,
+		).QueryRow(func(row pgx.Row) error {
+			var mine bool
+			if err := row.Scan(&mine); err != nil || mine {
+				return err
+			}
+			return invalid("%.100q isn't a file of batch %d", p.File, c.After)
+		})
+	}
+}
+
+// filesOfBatch is SQL for the ids of a batch's files, or of its piece's file. Its arguments are placeholders.
+func (c *call) filesOfBatch(run, node, batch, pipeline, group string) string {
+	return `SELECT file_id FROM ` + c.run.partition + ` WHERE pipeline_id = ` + pipeline + ` AND job_group_id = ` + group + ` AND node_index = ` + node + ` AND batch = ` + batch +
+		` UNION ALL SELECT file_id FROM test_balancing_pieces WHERE run_id = ` + run + ` AND node_index = ` + node + ` AND batch = ` + batch
+}
+
+// queueHold adds the statement that says how long the node will be busy with a batch, if it has that in hand.
+func (c *call) queueHold(statements *pgx.Batch, batch int, seconds float64, mayCut bool) {
+	if !c.run.cut {
+		return
+	}
+	statements.Queue(`
+		UPDATE test_balancing_nodes SET held_until = now() + $5::float8 * interval '1 s', may_cut_until = CASE WHEN $6 THEN now() + $7::float8 * interval '1 s' END
+		WHERE run_id = $1 AND node_index = $2 AND job_id = $3
+			AND EXISTS (SELECT FROM test_balancing_batches WHERE run_id = $1 AND node_index = $2 AND job_id = $3 AND number = $4 AND took IS NULL)`,
+		c.run.id, c.Node, c.Job, batch, plausible(seconds), mayCut, Patience.Seconds())
+}
+
+// Like claimSQL and replaySQL, these start by locking the node's row. A piece counts as a batch of no files.
+//
+//	$1 run  $2 node  $3 job  $4 batch number  $5 the most seconds
+const (
+	claimPieceSQL = `
+		WITH me AS MATERIALIZED (
+			SELECT FROM test_balancing_nodes WHERE run_id = $1 AND node_index = $2 AND job_id = $3 AND batches = $4 - 1 AND NOT has_left FOR UPDATE
+		), taken AS (
+			UPDATE test_balancing_pieces SET node_index = $2, batch = $4 WHERE ctid = (
+				SELECT ctid FROM test_balancing_pieces WHERE run_id = $1 AND node_index IS NULL AND seconds <= $5::float8 AND EXISTS (TABLE me)
+				ORDER BY seconds DESC LIMIT 1 FOR UPDATE SKIP LOCKED)
+			RETURNING file_id, cases, seconds
+		)` + recordPieceSQL
+	replayPieceSQL = `
+		WITH me AS MATERIALIZED (
+			SELECT FROM test_balancing_nodes WHERE run_id = $1 AND node_index = $2 AND job_id = $3 FOR UPDATE
+		), taken AS (
+			SELECT file_id, cases, seconds FROM test_balancing_pieces WHERE run_id = $1 AND node_index = $2 AND batch = $4 AND EXISTS (TABLE me)
+		)` + recordPieceSQL
+	recordPieceSQL = `, batch AS (
+			INSERT INTO test_balancing_batches (run_id, node_index, number, job_id, files, work, expected)
+			SELECT $1, $2, $4, $3, 0, 0, seconds FROM taken ON CONFLICT DO NOTHING RETURNING 1
+		), node AS (
+			UPDATE test_balancing_nodes SET batches = greatest(batches, $4), joined_at = coalesce(joined_at, now()), running_since = now()
+			FROM batch WHERE run_id = $1 AND node_index = $2
+		)
+		SELECT (SELECT path FROM test_balancing_files WHERE id = file_id), cases, seconds FROM taken`
+)
+
+// takePiece is take for a piece.
+func (c *call) takePiece(ctx context.Context, conn *pgx.Conn, claim policy.Claim, onRecord bool) (*Batch, error) {
+	b := &Batch{Number: c.After + 1, Replay: c.After < c.Replays, Piece: true}
+	sql, args := replayPieceSQL, []any{c.run.id, c.Node, c.Job, b.Number}
+	if !onRecord {
+		sql, args = claimPieceSQL, append(args, claim.Longest*claim.Pace)
+	}
+	var statements pgx.Batch
+	var piece Selection
+	statements.Queue(sql, args...).Query(func(rows pgx.Rows) error {
+		_, err := pgx.ForEachRow(rows, []any{&piece.File, &piece.Only, &b.Expected}, func() error { return nil })
+		return err
+	})
+	c.queueHold(&statements, b.Number, 0, !b.Replay) // its first pulse says how long
+	if err := send(ctx, conn, &statements); err != nil || piece.File == "" {
+		return nil, err
+	}
+	b.Files, b.Selections, b.Guesses = []string{piece.File}, []Selection{piece}, []Guess{{File: piece.File, Seconds: b.Expected}}
+	return b, nil
+}
+
+// leaveOutPieces narrows a batch that is on record to what its node kept.
+func (c *call) leaveOutPieces(ctx context.Context, conn *pgx.Conn, b *Batch) error {
+	rows, _ := conn.Query(ctx, `
+		SELECT path, array_agg(name) FROM test_balancing_pieces JOIN test_balancing_files ON id = file_id, unnest(cases) name
+		WHERE run_id = $1 AND from_node = $2 AND from_batch = $3 GROUP BY path ORDER BY path`, c.run.id, c.Node, b.Number)
+	var file string
+	var gone []string
+	_, err := pgx.ForEachRow(rows, []any{&file, &gone}, func() error {
+		if b.Piece {
+			b.Selections[0].Except = slices.Clone(gone)
+		} else {
+			b.Selections = append(b.Selections, Selection{File: file, Except: slices.Clone(gone)})
+		}
+		return nil
+	})
+	return err
+}
+
+// piecesPending is SQL that is true if a run has a piece that no node has claimed.
+func piecesPending(runID string) string {
+	return "EXISTS (SELECT FROM test_balancing_pieces WHERE run_id = " + runID + " AND node_index IS NULL)"
+}
+
+// shouldWait reports whether an idle node should ask again: another could still put something back, or has just done so.
+func (c *call) shouldWait(ctx context.Context, conn *pgx.Conn, claim policy.Claim) (wait bool, err error) {
+	if !c.run.cut || c.timeLeft() <= 0 {
+		return false, nil
+	}
+	err = conn.QueryRow(ctx, `
+		SELECT EXISTS (SELECT FROM test_balancing_nodes WHERE run_id = $1 AND node_index <> $2 AND NOT has_left AND may_cut_until > now())
+			OR EXISTS (SELECT FROM test_balancing_pieces WHERE run_id = $1 AND node_index IS NULL AND seconds <= $3::float8)`,
+		c.run.id, c.Node, claim.Longest*claim.Pace).Scan(&wait)
+	return wait, err
+}
+
+func (c *call) outlook(ctx context.Context, conn *pgx.Conn) (policy.Outlook, error) {
+	var others float64
+	err := conn.QueryRow(ctx, `
+		SELECT (SELECT coalesce(sum(seconds), 0) FROM test_balancing_pieces WHERE run_id = $1 AND node_index IS NULL)
+			+ (SELECT coalesce(sum(date_part('epoch', held_until - now())), 0) FROM test_balancing_nodes
+				WHERE run_id = $1 AND node_index <> $2 AND NOT has_left AND held_until > now())`, c.run.id, c.Node).Scan(&others)
+	return c.Outlook(c.Node-1, others), err
+}

@@ -1,0 +1,80 @@
+package balance
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"gitlab.com/ptb-ci/ptb/internal/human"
+)
+
+// Failures is what a batch counts towards failing fast.
+type Failures struct {
+	Count int    `json:"count"`
+	First string `json:"first,omitempty"` // names the file, and the case if one is known
+}
+
+// queueFailures adds the statement that raises the count of the batch in hand.
+func (c *call) queueFailures(statements *pgx.Batch, f Failures) {
+	if f.Count > 0 {
+		statements.Queue(`
+			UPDATE test_balancing_batches SET failures = $5, failed_at = now(), first_failure = $6
+			WHERE run_id = $1 AND node_index = $2 AND number = $3 AND job_id = $4 AND failures < $5 AND took IS NULL`,
+			c.run.id, c.Node, c.After, c.Job, min(f.Count, MaxFiles), shorten(f.First, 300))
+	}
+}
+
+// reasonToStop says where the run's failures are, once they have reached the node's limit. The answer then stands for that attempt.
+//
+// A retry counts only the failures since it joined, so that the jobs can be retried in any order.
+func (c *call) reasonToStop(ctx context.Context, conn *pgx.Conn) (reason string, err error) {
+	if c.FailFast <= 0 || c.stopped != "" {
+		return c.stopped, nil
+	}
+	rows, _ := conn.Query(ctx, `
+		SELECT node_index, job_id, sum(failures), (array_agg(first_failure ORDER BY number))[1]
+		FROM test_balancing_batches JOIN test_balancing_nodes USING (run_id, node_index, job_id)
+		WHERE run_id = $1 AND failed_at >= (SELECT coalesce(retried_at, '-infinity') FROM test_balancing_nodes WHERE run_id = $1 AND node_index = $2)
+		GROUP BY node_index, job_id ORDER BY node_index`, c.run.id, c.Node)
+	var node, total int
+	var job int64
+	var f Failures
+	var places strings.Builder
+	_, err = pgx.ForEachRow(rows, []any{&node, &job, &f.Count, &f.First}, func() error {
+		total += f.Count
+		fmt.Fprintf(&places, "\n  node %d (job %d) has %d, starting with %s", node, job, f.Count, human.Text(f.First))
+		return nil
+	})
+	if err != nil || total < c.FailFast {
+		return "", err
+	}
+	reason = fmt.Sprintf("the run has %s, so --fail-fast %d stops this node; retry the stopped jobs to pick the run up again:%s", human.Count(total, "failure"), c.FailFast, &places)
+	_, err = conn.Exec(ctx, "UPDATE test_balancing_nodes SET stopped = $4 WHERE run_id = $1 AND node_index = $2 AND job_id = $3", c.run.id, c.Node, c.Job, reason)
+	return reason, err
+}
+
+// failedFast is ErrFailedFast with the reason as its text.
+type failedFast string
+
+func (f failedFast) Error() string { return string(f) }
+func (failedFast) Unwrap() error   { return ErrFailedFast }
+
+// failFast ends the attempt with ErrFailedFast if its run has too many failures, unless it has nothing left to do anyway.
+func (c *call) failFast(ctx context.Context, conn *pgx.Conn) error {
+	if idle := c.pendingFiles == 0 && !c.run.cut && c.After >= c.mine().batches; c.stopped == "" && (idle || c.Nodes[c.Node-1].Left) {
+		return nil
+	}
+	if claimed := c.After >= c.Replays && c.After < c.mine().batches; claimed && c.stopped == "" {
+		return nil // this is a copy of a step that has had its answer
+	}
+	reason, err := c.reasonToStop(ctx, conn)
+	if err != nil || reason == "" {
+		return err
+	}
+	if _, err := c.leave(ctx, conn, true); err != nil {
+		return err
+	}
+	return failedFast(reason)
+}

@@ -1,0 +1,129 @@
+package balance
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"gitlab.com/ptb-ci/ptb/schema"
+)
+
+// Limits on what is remembered of failures.
+const (
+	MaxMessage    = 2000 // bytes of a failure's message
+	MaxRemembered = 200  // cases of one batch, and earlier failures that a node watches
+)
+
+// Case names a test case.
+type Case struct {
+	File string `json:"file"`
+	Name string `json:"name"`
+}
+
+// Outcome is how a case that is worth remembering has ended.
+type Outcome string
+
+// The outcomes.
+const (
+	CaseFailed Outcome = "failed"
+	CaseFlaky  Outcome = "flaky"  // it failed, and then passed in the same job
+	CasePassed Outcome = "passed" // after it had failed in another job of this commit
+)
+
+// CaseResult is a case of a batch that has failed, now or earlier.
+type CaseResult struct {
+	Case
+	Outcome Outcome `json:"outcome"`
+	Message string  `json:"message,omitempty"` // of its first failure
+}
+
+// shorten makes any text fit for the database.
+func shorten(text string, bytes int) string {
+	return strings.ToValidUTF8(strings.ReplaceAll(text[:min(len(text), bytes)], "\x00", ""), "")
+}
+
+// runsOfCommit selects the runs of the group that are of the same commit as the run $1, with that run.
+const runsOfCommit = `
+	SELECT * FROM test_balancing_runs WHERE id = $1 UNION
+	SELECT r.* FROM test_balancing_runs r JOIN test_balancing_runs me USING (job_group_id, commit_sha) WHERE me.id = $1`
+
+// remember stores a batch's failed cases. No passing case is stored, so a case is known to have passed
+// on this commit if a node says so later, or if its whole file was in a batch that passed earlier.
+func (c *call) remember(ctx context.Context, conn *pgx.Conn, ids map[string]int64) error {
+	var statements pgx.Batch
+	for _, r := range c.Result.Cases[:min(len(c.Result.Cases), 2*MaxRemembered)] {
+		file, name := ids[r.File], shorten(r.Name, MaxName)
+		if file != 0 && r.Outcome != CasePassed {
+			statements.Queue(`
+				INSERT INTO test_balancing_failures (run_id, job_id, file_id, name, message, flaky)
+				SELECT $1, $4, $2, $3, $5, $6 OR EXISTS (
+					SELECT FROM (`+runsOfCommit+`) r
+					JOIN test_balancing_assignments a USING (pipeline_id, job_group_id, pipeline_created_at)
+					JOIN test_balancing_batches b ON b.run_id = r.id AND b.node_index = a.node_index AND b.number = a.batch
+					WHERE a.file_id = $2 AND a.node_index IS NOT NULL AND b.exit_code = 0
+						AND NOT EXISTS (SELECT FROM test_balancing_pieces WHERE run_id = r.id AND file_id = $2))
+				ON CONFLICT DO NOTHING`, c.run.id, file, name, c.Job, shorten(r.Message, MaxMessage), r.Outcome == CaseFlaky)
+		}
+		if file != 0 && r.Outcome != CaseFailed {
+			statements.Queue(`
+				UPDATE test_balancing_failures SET flaky = true
+				WHERE run_id IN (SELECT id FROM (`+runsOfCommit+`) r) AND file_id = $2 AND name = $3`, c.run.id, file, name)
+		}
+	}
+	if statements.Len() == 0 {
+		return nil
+	}
+	return send(ctx, conn, &statements)
+}
+
+// suspects lists the cases that have failed on a run's commit, and aren't known to have passed on it.
+func suspects(ctx context.Context, conn *pgx.Conn, run int64) ([]Case, error) {
+	return collect[Case](ctx, conn, `
+		SELECT DISTINCT path, name FROM test_balancing_failures JOIN test_balancing_files ON id = file_id
+		WHERE run_id IN (SELECT id FROM (`+runsOfCommit+`) r) AND NOT flaky ORDER BY path, name LIMIT $2`, run, MaxRemembered)
+}
+
+// FlakyCase sums up a case that has both failed and passed on one commit.
+type FlakyCase struct {
+	Group    string `json:"group"`
+	File     string `json:"file"`
+	Name     string `json:"case"`
+	Flakes   int    `json:"flakes"`   // jobs in which it failed, on a commit on which it also passed
+	Failures int    `json:"failures"` // other jobs in which it failed
+	Runs     int    `json:"runs"`     // of its group, in the time for which failures are kept
+
+	// These are of its latest flake.
+	At       time.Time `json:"last_at"`
+	Pipeline int64     `json:"last_pipeline"`
+	Job      int64     `json:"last_job"`
+	Commit   string    `json:"last_commit"`
+	Message  string    `json:"last_message"`
+}
+
+// Flaky lists a project's flaky cases, with the most frequent first. A group's name narrows it to that group.
+func (s *Store) Flaky(ctx context.Context, project int64, group string, limit int) (cases []FlakyCase, err error) {
+	err = s.once(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		// Like any read, this doesn't migrate. Failures are kept from schema 4 on.
+		if status, err := schema.Check(ctx, conn); err != nil || status.Have < 4 {
+			return err
+		}
+		cases, err = collect[FlakyCase](ctx, conn, `
+			SELECT name, path, case_name, flakes, failures, (SELECT count(*) FROM test_balancing_runs WHERE job_group_id = latest.group_id),
+				failed_at, pipeline_id, job_id, coalesce(commit_sha, ''), message
+			FROM (
+				SELECT DISTINCT ON (g.id, file_id, f.name) g.id AS group_id, g.name, file_id, f.name AS case_name, failed_at, pipeline_id, job_id, commit_sha, message,
+					count(*) FILTER (WHERE flaky) OVER same AS flakes, count(*) FILTER (WHERE NOT flaky) OVER same AS failures
+				FROM test_balancing_job_groups g
+				JOIN test_balancing_runs r ON r.job_group_id = g.id
+				JOIN test_balancing_failures f ON f.run_id = r.id
+				WHERE g.project_id = $1 AND $2 IN ('', g.name)
+				WINDOW same AS (PARTITION BY g.id, file_id, f.name)
+				ORDER BY g.id, file_id, f.name, flaky DESC, failed_at DESC
+			) latest JOIN test_balancing_files ON id = file_id
+			WHERE flakes > 0 ORDER BY flakes DESC, failed_at DESC, path, case_name LIMIT $3`, project, group, limit)
+		return err
+	})
+	return cases, err
+}

@@ -1,0 +1,41 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/human"
+)
+
+// mostFlaky is how many cases `ptb flaky` lists.
+const mostFlaky = 50
+
+func flakyCommand() *cli.Command {
+	return &cli.Command{
+		Name: "flaky", Usage: "list the cases that have most often failed and passed on one commit", ArgsUsage: " ",
+		Flags:  []cli.Flag{configFlag(), projectFlag(), &cli.StringFlag{Name: "job", Usage: "only the job of this `NAME`, without \" i/N\""}, jsonFlag()},
+		Action: withStore(listFlaky),
+	}
+}
+
+func listFlaky(c *cli.Context, store *balance.Store) error {
+	cases, err := store.Flaky(c.Context, c.Int64("project"), c.String("job"), mostFlaky)
+	switch {
+	case err != nil:
+		return fmt.Errorf("reading the failures: %w", err)
+	case c.Bool("json"):
+		return printJSON(append([]balance.FlakyCase{}, cases...))
+	case len(cases) == 0:
+		fmt.Println("No case has both failed and passed on one commit in the last 30 days. Only jobs with --framework record their cases.")
+	}
+	for _, f := range cases {
+		firstLine, _, _ := strings.Cut(strings.TrimSpace(f.Message), "\n")
+		fmt.Printf("%s in %s of %s: %s: %s\n", human.Count(f.Flakes, "flake"), human.Count(f.Runs, "run"), human.Text(f.Group), human.Text(f.File), human.Text(f.Name))
+		fmt.Printf("  last on %s, in job %d of pipeline %d, at commit %.8s: %s\n", f.At.UTC().Format(time.DateOnly), f.Job, f.Pipeline, human.Text(f.Commit), human.Text(firstLine))
+	}
+	return nil
+}
