@@ -186,7 +186,7 @@ func TestTheReleaseSharesARunWithNewNodes(t *testing.T) {
 				hosts = append(hosts, s.throughServer())
 			}
 			for range 2 { // first the release seeds the run, and then a new binary does
-				jobs := reporting(s.jobIn(mode)).With("PTB_POLICY=fixed:12/3/3").Parallel(len(hosts))
+				jobs := reporting(s.jobIn(mode)).With("PTB_POLICY=fixed:12/0.0001/1.5").Parallel(len(hosts))
 				attempts := s.runTogether(hosts, jobs)
 				s.eachFileOnce(attempts...)
 				// Each job moves on from host to host, so each kind of host retries each other kind's job.
