@@ -64,6 +64,9 @@ const (
 	Ignored  Kind = "ignored"  // the framework's configuration leaves it out
 	Broken   Kind = "broken"   // it failed outside any case, as when it can't be loaded
 
+	// Unlisted names a File that a plain run would have, and that isn't among all the files of the run.
+	Unlisted Kind = "unlisted"
+
 	// Next asks for another batch, and so says that this one is done. The answer has its paths, or none when the process is to end.
 	Next Kind = "next"
 	// OneBatch says that a warm framework will end after this batch. Text says why, as in "pytest-xdist forks workers".

@@ -69,3 +69,9 @@ func (p Patterns) Cover(name string) bool { return p.all.covers(name) }
 func PatternFor(name string) string {
 	return shell.Join([]string{strings.ReplaceAll(plainInPattern.Replace(name), " ", "?")})
 }
+
+// Matches reports whether the selection's glob matches a name, whether or not such a file is listed.
+func (s Selection) Matches(name string) bool { return newPatterns(s.Glob).matches(name) }
+
+// Excludes reports whether the selection leaves a name out.
+func (s Selection) Excludes(name string) bool { return newPatterns(s.Exclude).covers(name) }

@@ -113,10 +113,10 @@ func (c Command) configure(ctx context.Context, w *Worker) (Tests, error) {
 		w.Settings, err = ReadSettings(v, w.Job)
 		return tests, errors.Join(err, testsErr)
 	}
-	w.session = &session{framework: f, usualGlob: !v.selects() && v.text("PTB_EXCLUDE") == "", log: c.Log, Cutting: cutting}
+	w.session = &session{framework: f, usualGlob: !v.selects(), log: c.Log, Cutting: cutting}
 	w.session.args, err = keepFirstFile(c.Args) // the framework's options are appended, and must get through too
-	if err == nil && !v.selects() {
-		v, err = withUsualFiles(ctx, v, f, c.Args, w.Job.Checkout, w.Job.Scratch)
+	if err == nil {
+		v, err = withDefaults(ctx, v, f, c.Args, w.Job.Checkout, w.Job.Scratch)
 	}
 	if err != nil {
 		return nil, err

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"gitlab.com/ptb-ci/ptb/internal/human"
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 	"gitlab.com/ptb-ci/ptb/internal/job/framework/gotest"
 	"gitlab.com/ptb-ci/ptb/internal/job/framework/jest"
@@ -41,10 +43,13 @@ func findFramework(name string) (framework.Framework, error) {
 
 func (v Variables) selects() bool { return v.text("PTB_GLOB")+v.text("PTB_LIST") != "" }
 
-// withUsualFiles stands in for a job that names no files. It gets those that a plain run would have: the
-// framework's usual ones, under the current folder. A framework that finds its own has them written to a list.
-func withUsualFiles(ctx context.Context, v Variables, f framework.Framework, args []string, checkout, scratch string) (Variables, error) {
-	dir, glob, list := v.text("PTB_DIR"), f.Describe().Glob, ""
+// withDefaults makes names relative to the current folder, where the framework looks for its configuration. A job that names
+// no files gets those that a plain run would have: the framework's usual ones. A framework that finds its own has them written to a list.
+func withDefaults(ctx context.Context, v Variables, f framework.Framework, args []string, checkout, scratch string) (Variables, error) {
+	dir, glob, list := v.text("PTB_DIR"), v("PTB_GLOB"), v("PTB_LIST")
+	if !v.selects() {
+		glob = f.Describe().Glob
+	}
 	here, err := os.Getwd()
 	if err != nil {
 		return v, err
@@ -52,7 +57,7 @@ func withUsualFiles(ctx context.Context, v Variables, f framework.Framework, arg
 	if relative, err := filepath.Rel(realPath(checkout), realPath(here)); dir == "" && err == nil {
 		dir = relative
 	}
-	if lister, ok := f.(framework.Lister); ok {
+	if lister, ok := f.(framework.Lister); ok && !v.selects() {
 		items, err := lister.List(ctx, args, here)
 		if err != nil {
 			return v, fmt.Errorf("listing the tests: %w", err)
@@ -84,4 +89,26 @@ func realPath(path string) string {
 		return resolved
 	}
 	return path
+}
+
+// unlisted hears of a file that the framework selects, and the run lacks. That is as it should be if the job
+// has excluded it, or has chosen other files, as when two calls share a suite.
+func (s *session) unlisted(path string) {
+	w := s.feed.worker
+	name, err := filepath.Rel(realPath(filepath.Join(w.Job.Checkout, w.Dir)), path)
+	if lexical, _ := filepath.Rel(filepath.Join(w.Job.Checkout, w.Dir), path); filepath.IsLocal(lexical) || err != nil {
+		name = lexical
+	}
+	if !w.Selection.Excludes(name) && (s.usualGlob || w.Selection.Matches(name)) && !slices.Contains(s.missed, name) {
+		s.missed = append(s.missed, name)
+	}
+}
+
+func (s *session) missedFiles() string {
+	cure := "name all test files with --glob"
+	if slices.ContainsFunc(s.missed, s.feed.worker.Selection.Matches) {
+		cure = "a glob leaves out files that git ignores, that the script made, or that are in a linked folder, so list all test files with --list"
+	}
+	slices.Sort(s.missed)
+	return fmt.Sprintf("%s also selects %s, which no node runs; %s, or leave these out with --exclude", s.framework.Describe().Name, human.Some(s.missed), cure)
 }

@@ -62,11 +62,12 @@ type session struct {
 
 	// These are of the node.
 	processes, restarts, retried int
-	oneBatch                     bool    // a warm framework has said that it can't stay
-	halted                       bool    // it takes no more
-	strayed                      bool    // the log has said that cases ran outside a batch
-	code                         int     // of the processes that have ended
-	failures                     []error // that aren't a failed case
+	oneBatch                     bool     // a warm framework has said that it can't stay
+	halted                       bool     // it takes no more
+	strayed                      bool     // the log has said that cases ran outside a batch
+	code                         int      // of the processes that have ended
+	failures                     []error  // that aren't a failed case
+	missed                       []string // files that no node runs, though the job expects them
 	warned, notes                []string
 	cutFiles                     map[string]int // how many cases it has put back of each
 }
@@ -134,6 +135,7 @@ func (s *session) Run(ctx context.Context, checkout jobfiles.Checkout, d jobfile
 	s.code, s.unjudged = worse(s.code, code), s.adapter != nil && (s.unjudged || s.account.failed())
 	s.unexplained = s.failedOutsideCases() || code != 0 && !s.clean
 	s.remark()
+	s.missed = nil
 	if s.failedOutsideCases() || s.halted || s.account.failed() && s.adapter != nil {
 		code = cmp.Or(code, 1)
 	}
@@ -167,6 +169,9 @@ func (s *session) runOpenFiles(ctx context.Context) (code int, err error) {
 
 // remark says what the batch's account shows besides its outcomes.
 func (s *session) remark() {
+	if len(s.missed) > 0 {
+		s.fail("%s", s.missedFiles())
+	}
 	if len(s.account.strays) > 0 && !s.strayed {
 		s.strayed = true
 		s.log.Warn("the command ran tests outside its batch, such as in %s, so every node may run them; leave paths out of the command, and select them with --glob", human.Some(s.account.strays))
@@ -245,6 +250,8 @@ func (s *session) hear(ctx context.Context, event framework.Event) {
 		}
 	case framework.Report:
 		s.reports = append(s.reports, event.File)
+	case framework.Unlisted:
+		s.unlisted(event.File)
 	case framework.Found:
 		s.found(event)
 	case framework.Ask:
