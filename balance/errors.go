@@ -14,7 +14,7 @@ var (
 	ErrShutOut     = errors.New("a newer attempt of this node has taken over its files")
 	ErrLostClaims  = errors.New("the database has lost claims that this run made, as after a failover to a replica that was behind; run a new pipeline")
 	ErrOutOfTime   = errors.New("files are still pending, no other node is left to run them, and this job's time is nearly up; raise parallel: or the timeout, and run a new pipeline")
-	ErrNoCases     = errors.New("the reports of this whole run have no test case, so no test ran; check the command's filters, such as pytest's -m, or set PTB_ALLOW_EMPTY if that is as it should be")
+	ErrNoCases     = errors.New("this whole run has no test case, so no test ran; check the command's folder, and its filters by name, tag or marker, or set PTB_ALLOW_EMPTY if that is as it should be")
 	ErrFailedFast  = errors.New("the run has as many failures as --fail-fast allows")
 	// ErrBroken ends a node that would otherwise fail its way through the whole queue.
 	ErrBroken = errors.New("three batches in a row failed far faster than expected, so this node looks broken and claims no more")

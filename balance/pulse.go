@@ -23,6 +23,9 @@ type Pulse struct {
 
 	FailFast int
 	Failures Failures // of the batch so far
+
+	// FailedLate says that the node has failed after its last batch, as in a suite's last hook. Any run may have such a pulse.
+	FailedLate bool
 }
 
 // Prospect answers a pulse.
@@ -66,6 +69,10 @@ func (c *call) notePulse(ctx context.Context, tx pgx.Tx, p Pulse) error {
 	}
 	if job != c.Job {
 		return ErrShutOut
+	}
+	if p.FailedLate {
+		_, err := tx.Exec(ctx, "UPDATE test_balancing_nodes SET failed_late = true WHERE run_id = $1 AND node_index = $2", c.run.id, c.Node)
+		return err
 	}
 	var inHand, replay bool
 	err := tx.QueryRow(ctx, `

@@ -22,6 +22,7 @@ type NodeStanding struct {
 	Job            int64 // 0 if no attempt has joined
 	Claimed        int   // by any of its attempts
 	Passed, Failed int   // by how their batches ended
+	FailedLate     bool  // after its last batch
 }
 
 // Standings reads those of a pipeline's runs, by group.
@@ -32,17 +33,18 @@ func (s *Store) Standings(ctx context.Context, project, pipeline int64) (all []S
 		if err != nil || status.Have == 0 {
 			return err
 		}
-		noCases, pieces := "false", "0"
+		noCases, pieces, failedLate := "false", "0", "false"
 		if status.Have > 1 {
 			noCases = hasNoCases("r.id")
 		}
 		if status.Have > 3 {
+			failedLate = "coalesce(n.failed_late, false)"
 			pieces = `(SELECT count(*) FROM test_balancing_pieces p WHERE run_id = r.id AND NOT EXISTS (
 				SELECT FROM test_balancing_batches JOIN test_balancing_nodes USING (run_id, node_index, job_id)
 				WHERE run_id = r.id AND node_index = p.node_index AND number = p.batch AND exit_code = 0))`
 		}
 		rows, _ := conn.Query(ctx, `
-			SELECT g.name, r.files, cases.none, cases.pieces, place, coalesce(n.job_id, 0), coalesce(n.claimed_files, 0), coalesce(b.passed, 0), coalesce(b.failed, 0)
+			SELECT g.name, r.files, cases.none, cases.pieces, place, coalesce(n.job_id, 0), coalesce(n.claimed_files, 0), coalesce(b.passed, 0), coalesce(b.failed, 0), `+failedLate+`
 			FROM test_balancing_runs r
 			JOIN test_balancing_job_groups g ON g.id = r.job_group_id
 			CROSS JOIN LATERAL (SELECT `+noCases+` AS none, `+pieces+` AS pieces OFFSET 0) cases
@@ -57,7 +59,7 @@ func (s *Store) Standings(ctx context.Context, project, pipeline int64) (all []S
 		var node NodeStanding
 		var place int
 		all = nil
-		_, err = pgx.ForEachRow(rows, []any{&run.Group, &run.Files, &run.NoCases, &run.Pieces, &place, &node.Job, &node.Claimed, &node.Passed, &node.Failed}, func() error {
+		_, err = pgx.ForEachRow(rows, []any{&run.Group, &run.Files, &run.NoCases, &run.Pieces, &place, &node.Job, &node.Claimed, &node.Passed, &node.Failed, &node.FailedLate}, func() error {
 			if place == 1 {
 				all = append(all, run)
 			}

@@ -95,7 +95,7 @@ func workerCommand(mode balance.Mode, usage string) *cli.Command {
 		Name: string(mode), Usage: usage, ArgsUsage: "-- COMMAND...",
 		Flags: []cli.Flag{
 			urlFlag(),
-			textFlag("framework", "work inside the test framework of this `NAME`, which accounts for every file"),
+			textFlag("framework", "work inside the test framework of this `NAME`, which accounts for every file: "+worker.FrameworkNames()),
 			wordsFlag("glob", "the `PATTERNS` of the test files, in quotes"),
 			wordsFlag("exclude", "`PATTERNS` to leave out"),
 			textFlag("list", "a `FILE` with one item a line, instead of patterns; - is standard input"),

@@ -126,7 +126,7 @@ func (s Service) Pulse(ctx context.Context, r PulseRequest) (PulseAnswer, error)
 	}
 	prospect, err := s.Store.Pulse(ctx, balance.Pulse{
 		Project: s.Project, Pipeline: s.Pipeline, Job: s.Job, Group: r.Group, Node: r.Node, Batch: r.Batch,
-		Held: r.Held, MayCut: r.MayCut, Pieces: r.Pieces, FailFast: r.FailFast, Failures: r.Failures,
+		Held: r.Held, MayCut: r.MayCut, Pieces: r.Pieces, FailFast: r.FailFast, Failures: r.Failures, FailedLate: r.FailedLate,
 	})
 	if err != nil {
 		return PulseAnswer{}, s.failure(ctx, err)

@@ -131,6 +131,8 @@ type PulseRequest struct {
 
 	FailFast int              `json:"fail_fast,omitempty"`
 	Failures balance.Failures `json:"failures,omitzero"` // of the batch so far
+
+	FailedLate bool `json:"failed_late,omitempty"` // the node has failed after its last batch
 }
 
 // PulseAnswer says that any pieces are stored.
@@ -210,10 +212,11 @@ type Standing struct {
 
 // NodeStanding counts the files of a node's latest attempt.
 type NodeStanding struct {
-	Job     int64 `json:"job,omitempty"` // 0 if no attempt has joined
-	Claimed int   `json:"claimed_files"`
-	Passed  int   `json:"passed_files"`
-	Failed  int   `json:"failed_files"`
+	Job        int64 `json:"job,omitempty"` // 0 if no attempt has joined
+	Claimed    int   `json:"claimed_files"`
+	Passed     int   `json:"passed_files"`
+	Failed     int   `json:"failed_files"`
+	FailedLate bool  `json:"failed_late,omitempty"` // after its last batch
 }
 
 // StartRequest tells the driver that `ptb queue` or `ptb split` has started.

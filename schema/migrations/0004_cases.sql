@@ -9,6 +9,7 @@ ALTER TABLE test_balancing_nodes
     ADD COLUMN retried_at    timestamptz,                    -- when the newest attempt joined, unless it is the first
     ADD COLUMN resumable     boolean NOT NULL DEFAULT false, -- the attempt before it left something unfinished or failed
     ADD COLUMN stopped       text,                           -- why failing fast has stopped the newest attempt
+    ADD COLUMN failed_late   boolean NOT NULL DEFAULT false, -- the newest attempt failed after its last batch
     ADD COLUMN held_until    timestamptz,                    -- when it expects to end the batch in hand
     ADD COLUMN may_cut_until timestamptz;                    -- how long idle nodes wait for it to put something back
 

@@ -25,10 +25,10 @@ type entry struct {
 	cut       bool  // other batches have some of its cases
 	plan      *plan // once a steered adapter has listed its cases
 
-	closed, broken, timed bool
-	seconds               float64
-	cases                 map[string]*ending
-	order                 []string // of those names
+	closed, broken, ignored, timed bool
+	seconds                        float64
+	cases                          map[string]*ending
+	order                          []string // of those names
 }
 
 // ending is how the cases of one name have ended.
@@ -70,7 +70,7 @@ func (a *account) add(event framework.Event) (err error) {
 			a.inCase, err = "", cmp.Or(err, e.endCase(event))
 		default:
 			e.closed, e.timed, e.broken = true, !event.Untimed, e.broken || event.Kind == framework.Broken
-			e.seconds += event.Seconds
+			e.ignored, e.seconds = event.Kind == framework.Ignored, e.seconds+event.Seconds
 			if a.inHand == e {
 				a.inHand, a.inCase = nil, ""
 			}

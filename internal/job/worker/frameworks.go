@@ -26,19 +26,26 @@ var Frameworks = []framework.Framework{
 	jest.Framework{}, vitest.Framework{}, playwright.Framework{}, gotest.Framework{}, phpunit.Framework{},
 }
 
+// FrameworkNames lists them for people.
+func FrameworkNames() string {
+	var names []string
+	for _, f := range Frameworks {
+		names = append(names, f.Describe().Name)
+	}
+	return strings.Join(names, ", ")
+}
+
 // findFramework returns nil for a job that names none.
 func findFramework(name string) (framework.Framework, error) {
-	var names []string
 	for _, f := range Frameworks {
 		if strings.EqualFold(f.Describe().Name, name) {
 			return f, nil
 		}
-		names = append(names, f.Describe().Name)
 	}
 	if name == "" {
 		return nil, nil
 	}
-	return nil, fmt.Errorf("--framework (PTB_FRAMEWORK) is %q; use one of %s, or leave it out for any other command", name, strings.Join(names, ", "))
+	return nil, fmt.Errorf("--framework (PTB_FRAMEWORK) is %q; use one of %s, or leave it out for any other command", name, FrameworkNames())
 }
 
 func (v Variables) selects() bool { return v.text("PTB_GLOB")+v.text("PTB_LIST") != "" }

@@ -10,17 +10,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/human"
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
 	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
 )
-
-// maxRestarts is how many warm processes that have died a node replaces.
-const maxRestarts = 3
 
 // session is the Tests of a job with --framework. It keeps a warm framework's
 // process from batch to batch, and holds any framework to accounting for each file.
@@ -68,7 +65,7 @@ type session struct {
 	code                         int      // of the processes that have ended
 	failures                     []error  // that aren't a failed case
 	missed                       []string // files that no node runs, though the job expects them
-	warned, notes                []string
+	warned, notes, ignored       []string
 	cutFiles                     map[string]int // how many cases it has put back of each
 }
 
@@ -177,6 +174,9 @@ func (s *session) remark() {
 		s.log.Warn("the command ran tests outside its batch, such as in %s, so every node may run them; leave paths out of the command, and select them with --glob", human.Some(s.account.strays))
 	}
 	for _, e := range s.account.entries {
+		if e.ignored {
+			s.ignored = append(s.ignored, e.Name)
+		}
 		if e.cut && slices.ContainsFunc(e.order, func(name string) bool { return e.cases[name].outcome == framework.Failed || e.cases[name].flaky }) {
 			s.noteOnce("%s was cut, so only some of its cases ran here. If they depend on each other, keep it whole with --keep-whole %s", e.Name, jobfiles.PatternFor(e.Name))
 		}
@@ -185,139 +185,6 @@ func (s *session) remark() {
 			s.fail("%s", s.stop)
 		}
 	}
-}
-
-func (s *session) start(ctx context.Context) (err error) {
-	s.processes++
-	s.failed, s.clean, s.caseEnded, s.boot = nil, false, false, s.warm()
-	files := s.account.open()
-	s.adapter, err = startAdapter(ctx, s.framework, framework.Setup{
-		Args: s.args, Files: files, All: s.all, UsualGlob: s.usualGlob,
-		Steered: s.Cut || s.FailFast > 0 || s.ReplayFailed || slices.ContainsFunc(files, func(f framework.File) bool { return len(f.Only) > 0 }),
-		Process: s.processes, Label: fmt.Sprint(s.label, "-", s.processes),
-		Scratch: filepath.Join(s.scratch, fmt.Sprint("process-", s.processes)), Shared: s.scratch,
-	}, s.stdout, s.stderr)
-	return err
-}
-
-// listen takes events until the process asks for more, or has ended. It returns true for the former.
-func (s *session) listen(ctx context.Context) (waiting bool) {
-	ticks := time.NewTicker(pulseEvery)
-	defer ticks.Stop()
-	for {
-		select {
-		case <-ticks.C:
-			s.tick(ctx)
-		case event, alive := <-s.adapter.events:
-			switch {
-			case !alive:
-				return false
-			case event.Kind != framework.Next:
-				s.hear(ctx, event)
-			case ctx.Err() == nil && !s.halted:
-				return true
-			default:
-				s.adapter.answer(nil)
-			}
-		}
-	}
-}
-
-func (s *session) hear(ctx context.Context, event framework.Event) {
-	switch event.Kind {
-	case framework.OneBatch:
-		if s.warm() {
-			s.log.Say("%s, so ptb starts one process a batch", event.Text)
-		}
-		if s.warm() && s.Cut {
-			s.log.Warn("--cut needs one process a node, so no file is cut")
-		}
-		s.oneBatch, s.boot = true, false
-	case framework.Halted:
-		s.halted = true
-		s.fail("%s ended the run early, so this node takes no more files", event.Text)
-	case framework.Refused:
-		s.halted = true
-		s.fail("%s", event.Text)
-	case framework.Failure:
-		s.fail("%s", event.Text)
-	case framework.Clean:
-		s.clean = true
-	case framework.Warning:
-		if !slices.Contains(s.warned, event.Text) {
-			s.warned = append(s.warned, event.Text)
-			s.log.Warn("%s", event.Text)
-		}
-	case framework.Report:
-		s.reports = append(s.reports, event.File)
-	case framework.Unlisted:
-		s.unlisted(event.File)
-	case framework.Found:
-		s.found(event)
-	case framework.Ask:
-		s.asked(ctx, event)
-	case framework.Began, framework.Passed, framework.Failed, framework.Skipped, framework.Finished, framework.Ignored, framework.Broken:
-		if err := s.account.add(event); err != nil {
-			s.fail("%v", err)
-		}
-		s.caseEnded = s.caseEnded || event.Kind == framework.Passed || event.Kind == framework.Failed
-		if event.Kind == framework.Failed {
-			s.failed = append(s.failed, event.Case)
-		}
-		if (event.Kind == framework.Failed || event.Kind == framework.Broken) && s.FailFast > 0 && s.stop == "" {
-			s.pulse(ctx)
-		}
-	}
-}
-
-// reap takes the exit code of a process that has ended. A failed case makes it 1 at least, whatever a wrapper made of it.
-func (s *session) reap() (int, error) {
-	code, err := s.adapter.code, s.adapter.err
-	if slices.Contains(s.accept, code) {
-		code = 0
-	} else if s.unjudged || s.account.failed() {
-		code = cmp.Or(code, 1)
-	}
-	s.reportsOf.setAside(s.processes, s.reports)
-	s.adapter, s.reports, s.unjudged = nil, nil, false
-	return code, err
-}
-
-// endProcess lets a warm process that waits for more write its reports, and run its last hooks.
-func (s *session) endProcess(ctx context.Context) (int, error) {
-	for waiting := true; waiting; waiting = s.listen(ctx) {
-		s.adapter.answer(nil)
-	}
-	return s.reap()
-}
-
-// explainEnd says what a process's end in mid-batch means, and returns true if a new one is to take the rest.
-func (s *session) explainEnd(code int) (again bool) {
-	name := s.framework.Describe().Name
-	if s.halted || !s.warm() && (s.account.inHand == nil || len(s.account.open()) == 0) {
-		return false
-	}
-	culprit := s.account.blame()
-	if culprit == "" {
-		s.halted = true
-		s.fail("%s ended with exit code %d before it had finished, with no file in hand, so this node takes no more files; "+
-			"if its output above shows no cause, check that the command starts %[1]s", name, code)
-		return false
-	}
-	s.fail("%s ended with exit code %d in %s; that file's later cases didn't run", name, code, culprit)
-	if len(s.failed) > 0 { // a framework often explains its failures only at its end
-		s.fail("before that, %s had failed in the same process: %s", human.Count(len(s.failed), "case"), human.Some(s.failed))
-	}
-	s.code = cmp.Or(s.code, code, 1)
-	if !s.warm() {
-		return false
-	}
-	s.restarts++
-	if s.restarts > maxRestarts {
-		s.halted = true
-		s.fail("%d processes have now ended early, so this node takes no more files", s.restarts)
-	}
-	return !s.halted && len(s.account.open()) > 0
 }
 
 // fail makes the job red for something other than a failed case.
@@ -342,9 +209,16 @@ func (s *session) finish(ctx context.Context) (int, error) {
 	var err error
 	if s.adapter != nil {
 		var code int
-		s.account = newAccount(nil, nil)
+		explained := s.unjudged
+		s.account, s.faults = newAccount(nil, nil), 0
 		code, err = s.endProcess(ctx)
 		s.code = worse(s.code, code)
+		if s.failedOutsideCases() || code != 0 && !explained { // no batch's result has this, and `ptb verify` must hear of it
+			_, _ = s.feed.Pulse(ctx, api.PulseRequest{FailedLate: true}) // the job is red in any case
+		}
+	}
+	if len(s.ignored) > 0 {
+		s.log.Say("%s leaves out %s, as it does in a plain run: %s", s.framework.Describe().Name, human.Count(len(s.ignored), "listed file"), human.Some(s.ignored))
 	}
 	for _, file := range slices.Sorted(maps.Keys(s.cutFiles)) {
 		s.log.Say("put back %s of %s, for other nodes to share", human.Count(s.cutFiles[file], "case"), file)

@@ -30,7 +30,7 @@ func Verify(ctx context.Context, coordinator api.Coordinator, groups []string, l
 		}
 	}
 	if len(names) == 0 {
-		return errors.New("no job of this pipeline has called ptb, so no test is known to have run; put `ptb verify` in a later stage than the tests")
+		return errors.New("no job of this pipeline has called ptb and joined a run, so no test is known to have run; see the test jobs' logs, and put `ptb verify` in a later stage than them")
 	}
 	for _, group := range groups {
 		if !slices.Contains(names, group) {
@@ -45,7 +45,7 @@ func Verify(ctx context.Context, coordinator api.Coordinator, groups []string, l
 
 func verifyRun(run api.Standing, log joblog.Log) error {
 	var findings []error
-	passed, unclaimed := 0, run.Files
+	passed, unclaimed, red := 0, run.Files, run.Pieces > 0
 	for i, node := range run.Nodes {
 		passed, unclaimed = passed+node.Passed, unclaimed-node.Claimed
 		who := fmt.Sprintf("%s: node %d (job %d)", run.Group, i+1, node.Job)
@@ -55,15 +55,18 @@ func verifyRun(run api.Standing, log joblog.Log) error {
 		if node.Failed > 0 {
 			findings = append(findings, fmt.Errorf("%s has %s in batches that failed", who, human.Count(node.Failed, "file")))
 		}
+		if node.FailedLate {
+			findings, red = append(findings, fmt.Errorf("%s failed after its last test", who)), true
+		}
 		if unfinished := node.Claimed - node.Passed - node.Failed; unfinished > 0 {
 			findings = append(findings, fmt.Errorf("%s has %s that it didn't finish, or couldn't report", who, human.Count(unfinished, "file")))
 		}
 	}
 	if run.Pieces > 0 {
 		findings = append(findings, fmt.Errorf("%s: of the files that were cut, %s didn't pass, or didn't run", run.Group, human.Count(run.Pieces, "piece")))
-		if passed == run.Files {
-			return errors.Join(findings...)
-		}
+	}
+	if passed == run.Files && red {
+		return errors.Join(findings...)
 	}
 	if passed == run.Files && run.NoCases {
 		return fmt.Errorf("%s: %w", run.Group, balance.ErrNoCases)

@@ -51,6 +51,9 @@ func (w Worker) Work(ctx context.Context, tests Tests) (code int, err error) {
 	if w.blindToArtifacts && w.session == nil && len(w.Reports) == 0 {
 		w.Log.Say("for exact timings, have the tests write a JUnit report, and name it in PTB_REPORTS; until then each batch's time is divided among its files")
 	}
+	if w.session == nil && w.RetryTests > 0 {
+		w.Log.Warn("PTB_RETRY_TESTS is ignored, since it works only with `ptb queue` or `ptb split`")
+	}
 	reports := jobfiles.Reports{Checkout: w.Checkout(), Declared: w.Job.Reports, Chosen: w.Reports}
 	if reports.Expected() {
 		reports.Listed = junit.NewMatcher(listing.Paths())
