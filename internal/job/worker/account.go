@@ -22,6 +22,7 @@ type account struct {
 type entry struct {
 	framework.File
 	selection balance.Selection
+	guess     balance.Guess
 	cut       bool  // other batches have some of its cases
 	plan      *plan // once a steered adapter has listed its cases
 

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/api"
@@ -32,6 +33,7 @@ type session struct {
 	// These are set before the first batch.
 	Recovery
 	feed      *Feed
+	began     time.Time
 	all       []framework.File
 	label     string
 	scratch   string
@@ -78,6 +80,7 @@ type processReports struct {
 // begin tells the session of its run.
 func (s *session) begin(feed *Feed, reports processReports) {
 	w := feed.worker
+	s.began = time.Now()
 	s.feed, s.Recovery, s.reportsOf, s.scratch = feed, w.Recovery, reports, w.Job.Scratch
 	s.all, s.cutFiles, s.suspects = filesOf(w.Checkout(), feed.listing.Paths()), map[string]int{}, map[balance.Case]bool{}
 	s.label = fmt.Sprintf("%.3x-%d", sha256.Sum256([]byte(w.Place.Group)), w.Place.Node)
@@ -112,7 +115,7 @@ func (*session) Warning(jobfiles.Checkout, jobfiles.Delivery) string { return ""
 
 // take comes before the parts of a batch are run. A replay isn't cut, and nor is a piece that would need a process for each part.
 func (s *session) take(b *Batch) {
-	s.batch, s.pieces, s.cuts = b, 0, len(b.Guesses) > 0 && (s.warm() || !b.Piece)
+	s.batch, s.pieces, s.cuts = b, 0, len(b.Guesses) > 0 && s.feed.worker.Place.Nodes > 1 && (s.warm() || !b.Piece)
 }
 
 // Run implements Tests.
@@ -121,6 +124,11 @@ func (s *session) Run(ctx context.Context, checkout jobfiles.Checkout, d jobfile
 	s.boot, s.retrying, s.faults = false, 0, 0
 	for _, e := range s.account.entries {
 		e.cut = s.batch.Piece || len(e.selection.Except) > 0
+	}
+	for _, guess := range s.batch.Guesses {
+		for _, e := range s.account.byName[guess.File] {
+			e.guess = guess
+		}
 	}
 	code, err = s.runOpenFiles(ctx)
 	if err == nil && s.mayRetry(ctx) {

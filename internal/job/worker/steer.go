@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	pulseEvery = time.Second
+	// A node pulses every second at first. That slows to a twentieth of its time so far, up to slowestPulse, to spare the database.
+	pulseEvery, slowestPulse = time.Second, 5 * time.Second
 	// Between two cases a node thinks of cutting at most this often, so that a file of many quick cases isn't slowed.
 	thinkEvery = 50 * time.Millisecond
 	// A pulse that puts nothing back can be missed, so the tests wait no longer than this for it.
@@ -40,16 +41,9 @@ func (s *session) found(event framework.Event) {
 				e.Name, human.Some(missing))
 		}
 		// Sizes stand in for guesses in a first run. A framework that can be cut only now has nothing better to go by.
-		e.plan.guess(s.guessOf(e), s.batch.Expected == 0 && s.warm())
+		e.plan.guess(e.guess, s.batch.Expected == 0 && s.warm())
 	}
 	s.thought = time.Time{}
-}
-
-func (s *session) guessOf(e *entry) balance.Guess {
-	if i := slices.IndexFunc(s.batch.Guesses, func(g balance.Guess) bool { return g.File == e.Name }); i >= 0 {
-		return s.batch.Guesses[i]
-	}
-	return balance.Guess{}
 }
 
 // asked tells the adapter which cases of a file to leave out.
@@ -79,7 +73,7 @@ func (s *session) asked(ctx context.Context, event framework.Event) {
 
 // tick is what the node does every second, whatever the tests are doing.
 func (s *session) tick(ctx context.Context) {
-	if time.Since(s.heard) > pulseEvery/2 {
+	if time.Since(s.heard)+pulseEvery/2 > min(max(time.Since(s.began)/20, pulseEvery), slowestPulse) {
 		s.pulse(ctx)
 	}
 	if e := s.account.inHand; e != nil && s.warm() {
@@ -108,7 +102,7 @@ func (s *session) held(except *entry) (seconds float64) {
 			_, each, busy := e.plan.left(s.caseEnded)
 			seconds += busy + sum(each)
 		case s.batch.Expected > 0 || !s.warm():
-			seconds += s.guessOf(e).Seconds
+			seconds += e.guess.Seconds
 		}
 	}
 	return seconds
