@@ -53,19 +53,25 @@ func againstKnapsack(b *testing.B, slowdowns ...float64) {
 			revision[path] /= 12
 		}
 	}
-	b.ReportMetric(r.bound(), "bound-s")
-	r.run("knapsack", direct(b), `PATH=$PWD/bin:$PATH knapsack rspec "`+raceOptions+`"`)
-
-	s := direct(b)
-	results := r.run("queue", s, "ptb queue -- rspec "+raceOptions)
-	b.ReportMetric(100*(r.forecast(s.groupOf(results))/span(results)-1), "%-simulator-off")
-
-	for name, s := range map[string]*site{"warm-driver": direct(b, "fsync=on"), "warm-serve": direct(b, "fsync=on").withServer()} {
-		results := r.run(name, s, "ptb queue --framework rspec -- rspec "+raceOptions)
-		waits := s.waitsBetweenBatches(results)
-		b.ReportMetric(milliseconds(waits, 50), name+"-wait-ms")
-		b.ReportMetric(float64(len(waits)+len(results)), name+"-claims")
+	contender := func(name string, run func(race)) {
+		b.Run(name, func(b *testing.B) { run(race{b, r.before, r.actual, slowdowns}) })
 	}
+	contender("Knapsack", func(r race) { r.run(direct(r.B), `PATH=$PWD/bin:$PATH knapsack rspec "`+raceOptions+`"`) })
+	contender("Queue", func(r race) {
+		s := direct(r.B)
+		results := r.run(s, "ptb queue -- rspec "+raceOptions)
+		r.ReportMetric(100*(r.forecast(s.groupOf(results))/span(results)-1), "%-simulator-off")
+	})
+	contender("WarmDriver", func(r race) { r.runWarm(direct(r.B, "fsync=on")) })
+	contender("WarmServe", func(r race) { r.runWarm(direct(r.B, "fsync=on").withServer()) })
+}
+
+func (r race) runWarm(s *site) {
+	results := r.run(s, "ptb queue --framework rspec -- rspec "+raceOptions)
+	g, waits := s.groupOf(results), s.waitsBetweenBatches(results)
+	fmt.Println(g.Timeline(g.Span()))
+	r.ReportMetric(milliseconds(waits, 50), "wait-ms")
+	r.ReportMetric(float64(len(waits)+len(results)), "claims")
 }
 
 // bound is when the nodes would end if each booted once, and the work could be divided at will.
@@ -80,7 +86,7 @@ func (r race) bound() float64 {
 	return max(work/speed, raceBoot+slices.Max(slices.Collect(maps.Values(r.actual))))
 }
 
-func (r race) run(name string, s *site, script string) []tr.Result {
+func (r race) run(s *site, script string) []tr.Result {
 	for path, seconds := range r.actual {
 		s.write(path, fmt.Sprintf(`RSpec.describe(__FILE__) { it("runs") { work %f } }`, seconds))
 	}
@@ -106,8 +112,9 @@ func (r race) run(name string, s *site, script string) []tr.Result {
 	if cases != len(r.actual) {
 		r.Fatalf("%d of %d files ran", cases, len(r.actual))
 	}
-	r.ReportMetric(span(results), name+"-s")
-	r.ReportMetric(100*(span(results)/r.bound()-1), name+"-%-over")
+	r.ReportMetric(span(results), "s")
+	r.ReportMetric(r.bound(), "bound-s")
+	r.ReportMetric(100*(span(results)/r.bound()-1), "%-over")
 	return results
 }
 
