@@ -68,6 +68,9 @@ func (s *Store) Advance(ctx context.Context, step Step) (Reply, error) {
 	if err := checkNames(step.Group); err != nil {
 		return Reply{}, err
 	}
+	if step.Policy.Warm {
+		s.lingering.serveWarmNode()
+	}
 	c := &call{Step: step}
 	err := s.retry(ctx, min(max(step.Files, 0), MaxFiles), c.advance)
 	return c.reply, err

@@ -9,7 +9,8 @@ import (
 )
 
 // lingerFor is how long a store without a pool may keep a connection for its next call.
-const lingerFor = 2 * time.Second
+// A warm node's tests wait for each of its many claims, so it keeps one for longer.
+const lingerFor, warmLingerFor = 2 * time.Second, 2 * time.Minute
 
 // lingering keeps a connection between calls that follow each other closely, as those of a node with
 // short batches do, since connecting costs Postgres several times as much as a claim. A node whose
@@ -20,6 +21,20 @@ type lingering struct {
 	closer   *time.Timer
 	lastCall time.Time
 	noRoom   time.Time // when the server was last found too full
+	warm     bool
+}
+
+func (l *lingering) serveWarmNode() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.warm = true
+}
+
+func (l *lingering) duration() time.Duration {
+	if l.warm {
+		return warmLingerFor
+	}
+	return lingerFor
 }
 
 // take returns the connection that was kept, or nil, and whether to try to keep one after this call.
@@ -30,7 +45,7 @@ func (l *lingering) take() (conn *pgx.Conn, keep bool) {
 		conn = l.conn
 	}
 	l.conn = nil
-	return conn, time.Since(l.lastCall) < lingerFor && time.Since(l.noRoom) > time.Minute
+	return conn, time.Since(l.lastCall) < l.duration() && time.Since(l.noRoom) > time.Minute
 }
 
 // release keeps the connection if that is wanted and none is kept yet, and otherwise closes it.
@@ -39,7 +54,7 @@ func (l *lingering) release(conn *pgx.Conn, keep bool) {
 	l.lastCall = time.Now()
 	keep = keep && l.conn == nil && !conn.IsClosed() && conn.PgConn().TxStatus() == 'I'
 	if keep {
-		l.conn, l.closer = conn, time.AfterFunc(lingerFor, func() { hangUp(conn) })
+		l.conn, l.closer = conn, time.AfterFunc(l.duration(), func() { hangUp(conn) })
 	}
 	l.mu.Unlock()
 	if !keep {

@@ -21,6 +21,9 @@ func TestAConnectionLingersOnlyBetweenCloseCallsOnAServerWithRoom(t *testing.T) 
 	if kept(store, time.Minute) || !kept(store, justNow) {
 		t.Error("only a call that follows another closely should keep its connection")
 	}
+	if store.lingering.serveWarmNode(); !kept(store, time.Minute) {
+		t.Error("a warm node should keep its connection across a batch of a minute")
+	}
 	db.Exec(t, "DO $$ BEGIN EXECUTE format('ALTER DATABASE %I CONNECTION LIMIT 1', current_database()); END $$")
 	if kept(store, justNow) {
 		t.Error("a connection was kept on a server that is full")
