@@ -113,7 +113,8 @@ func TestGoIsRedUnlessEveryPackageRan(t *testing.T) {
 }
 
 func TestGoHeedsTheCommandAndLearnsNoCachedTime(t *testing.T) {
-	files := goModule("api", "example.com/api", map[string]string{"unit/a": goTestOf("a"), "unit/tagged": goTestOf("tagged"), "other": goTestOf("other")})
+	const hidesOutput = "\nfunc TestRunsAndKeepsStdout(*testing.T) { _, w, _ := os.Pipe(); os.Stdout = w }"
+	files := goModule("api", "example.com/api", map[string]string{"unit/a": goTestOf("a") + hidesOutput, "unit/tagged": goTestOf("tagged"), "other": goTestOf("other")})
 	tagged := "api/unit/tagged/a [b]_test.go"
 	files[tagged] = "//go:build slow\n\n" + files[tagged] + `func TestUnselected(*testing.T) { Ran("unselected") }`
 	s := frameworkSite(t, files, "a", "tagged")

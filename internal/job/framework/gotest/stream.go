@@ -40,8 +40,10 @@ type stream struct {
 type progress struct {
 	running  []string // cases, in the order of their starts
 	failed   string   // the latest case that failed
+	ended    bool     // some case has ended
 	hasTests bool     // Go has begun a case, or has printed a test binary's "ok" or "FAIL" line
 	complete bool     // the test binary has printed its last word, PASS or FAIL
+	crashed  bool     // it has printed a panic
 	untimed  bool     // the result is from Go's cache, or the package can't be built
 	output   transcript
 }
@@ -94,6 +96,7 @@ func (s *stream) readLine(line []byte) {
 		s.endPackage(e, p)
 	case ends:
 		p.running = slices.DeleteFunc(p.running, func(name string) bool { return name == e.Test })
+		p.ended = true
 		if outcome == framework.Failed {
 			p.failed = e.Test
 		}
@@ -107,6 +110,8 @@ func (s *stream) readLine(line []byte) {
 
 func (p *progress) readOutput(e testEvent) {
 	switch {
+	case strings.HasPrefix(e.Output, "panic: "), strings.HasPrefix(e.Output, "fatal error: "):
+		p.crashed = true
 	case e.Test != "":
 	case e.Output == "PASS\n", e.Output == "FAIL\n":
 		p.complete = true
@@ -125,7 +130,7 @@ func (s *stream) endPackage(e testEvent, p *progress) {
 	}
 	switch {
 	case !p.hasTests: // it has no test files, or can't be built
-	case !p.complete:
+	case !p.complete && !p.passedUnheard(e):
 		end.Kind, end.Untimed = framework.Broken, true
 		s.emit(framework.Event{Kind: framework.Failure, Text: p.explainEarlyEnd(e)})
 	case e.Action == "pass":
@@ -139,6 +144,12 @@ func (s *stream) endPackage(e testEvent, p *progress) {
 	}
 }
 
+// passedUnheard recognizes a test binary whose last word went to an os.Stdout that a test had replaced. Its cases still report
+// to the real one. It can't have exited in a case, since all have ended, and Go makes os.Exit(0) panic while m.Run runs.
+func (p *progress) passedUnheard(e testEvent) bool {
+	return e.Action == "pass" && p.ended && len(p.running) == 0
+}
+
 // explainEarlyEnd is for a test binary that ended without its last word. If its exit code was 0, Go itself calls that a pass.
 func (p *progress) explainEarlyEnd(e testEvent) string {
 	inCase := p.failed // a case that panics is first reported as failed
@@ -146,11 +157,13 @@ func (p *progress) explainEarlyEnd(e testEvent) string {
 		inCase = p.running[len(p.running)-1]
 	}
 	switch {
+	case inCase != "" && len(p.running) == 0 && !p.crashed:
+		return fmt.Sprintf("the tests of %s ended without Go's closing FAIL, so some may not have run; a test that replaces os.Stdout must restore it", e.Package)
 	case inCase != "":
 		return fmt.Sprintf("the tests of %s ended early, in or after the case %s; that package's later cases didn't run", e.Package, inCase)
 	case e.Action == "fail":
 		return fmt.Sprintf("the tests of %s ended early, outside any case, so some may not have run", e.Package)
 	}
-	return fmt.Sprintf("the tests of %s ended with exit code 0 before they had all run, as when TestMain doesn't call m.Run; "+
-		"skip them with t.Skip instead, or leave the package out with --exclude", e.Package)
+	return fmt.Sprintf("the tests of %s ended with exit code 0 before they had all run, or their results were hidden; "+
+		"a TestMain must call m.Run, and leave os.Stdout as it is. Skip tests with t.Skip, or leave the package out with --exclude", e.Package)
 }
