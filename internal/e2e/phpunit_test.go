@@ -155,4 +155,9 @@ func TestPHPUnitRefusesWhatItCannotAccountFor(t *testing.T) {
 	for series, advice := range map[string]string{"8.5": "and this is 8.5; upgrade it", "10.4": "and this is 10.4", "11.5": "run vendor/bin/phpunit itself"} {
 		s.red(s.run(s.plain("ptb queue --framework phpunit -- php runner.php").With("SERIES="+series)), 1, advice)
 	}
+
+	s.write("TaxTest.php", phpTest("TaxTest", ""))
+	r := s.run(s.plain("ptb queue --framework phpunit -- sh -c 'php --version'").With(singleItemBatches))
+	s.red(r, 1, "never loaded ptb's adapter", "pass on the options")
+	s.omitsAll(r.Log, "batch 2", "no account")
 }

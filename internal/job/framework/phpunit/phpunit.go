@@ -32,9 +32,17 @@ func (Framework) Prepare(s framework.Setup) (framework.Launch, error) {
 	return framework.Launch{
 		Args:  append(withoutBootstrap(s.Args), "--bootstrap="+filepath.Join(s.Scratch, "adapter", "bootstrap.php")),
 		Env:   []string{"PTB_PHPUNIT_BOOTSTRAP=" + bootstrap, "PTB_PHPUNIT_COVERAGE=" + filepath.Join(s.Shared, "phpunit-coverage")},
-		After: func(func(framework.Event)) error { return removeConfiguration(s) },
+		After: func(emit func(framework.Event)) error {
+			if _, err := os.Stat(filepath.Join(s.Scratch, "loaded")); errors.Is(err, fs.ErrNotExist) {
+				emit(framework.Event{Kind: framework.Refused, Text: neverLoaded})
+			}
+			return removeConfiguration(s)
+		},
 	}, nil
 }
+
+const neverLoaded = "PHPUnit never loaded ptb's adapter, so this node takes no more files; if the output above shows no cause, " +
+	`make the command pass on the options that ptb adds at its end, as a script does with: phpunit "$@"`
 
 // withoutBootstrap is needed because PHPUnit 11 and later object to an option that is given twice.
 func withoutBootstrap(args []string) (rest []string) {

@@ -42,6 +42,7 @@ final class Account
         $this->all = $start['usual_glob'] ? array_map('realpath', $start['all']) : null;
         $this->events = fopen("$folder/events", 'we');
         $this->process = getmypid();
+        touch("$folder/loaded"); // ptb refuses a command that never gets here
     }
 
     /** @return list<string> */
