@@ -101,7 +101,7 @@ func TestPHPUnitIsRedUnlessEveryFileRan(t *testing.T) {
 		}
 		r := s.run(s.jobOf(queue("", ""), install).With(singleItemBatches))
 		s.eachFileOnce(r)
-		s.red(r, 1, "tests/UnusualSpec.php; pass --glob", "syntax error", "the reason",
+		s.red(r, 1, `also selects "tests/UnusualSpec.php", which no node runs`, "syntax error", "the reason",
 			" in tests/ExitTest.php, in the case ExitTest::testExits", "exit code 0 in tests/HookTest.php",
 			"NeedsTest::testNeeds didn't run, since it depends on GoodTest")
 		if !strings.Contains(r.Log, "in tests/BrokenTest.php;") {

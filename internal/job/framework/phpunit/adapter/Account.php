@@ -20,7 +20,7 @@ final class Account
     private $process;
     /** @var list<string> */
     private $batch;
-    /** @var list<string>|null all of the run's files, if the job expects every file of a plain run */
+    /** @var list<string> all of the run's files */
     private $all;
     /** @var array<string, float> the seconds so far of each file that PHPUnit is to run */
     private $seconds = [];
@@ -39,7 +39,7 @@ final class Account
         $this->folder = $folder;
         $this->label = $start['label'];
         $this->batch = array_values(array_filter(array_map('realpath', $start['files'])));
-        $this->all = $start['usual_glob'] ? array_map('realpath', $start['all']) : null;
+        $this->all = array_map('realpath', $start['all']);
         $this->events = fopen("$folder/events", 'we');
         $this->process = getmypid();
         touch("$folder/loaded"); // ptb refuses a command that never gets here
@@ -54,13 +54,8 @@ final class Account
     /** @param list<string> $selected the files that a plain run would load */
     public function select(array $selected): void
     {
-        $missed = $this->all === null ? [] : array_unique(array_diff($selected, $this->all));
-        if ($missed) {
-            $this->emit('failure', ['text' => sprintf(
-                'PHPUnit would run %d of its files that ptb has not listed, such as %s; pass --glob with patterns that match them',
-                count($missed),
-                reset($missed)
-            )]);
+        foreach (array_unique(array_diff($selected, $this->all)) as $file) {
+            $this->emit('unlisted', ['file' => $file]);
         }
         foreach (array_diff($this->batch, $selected) as $file) {
             $this->emit('ignored', ['file' => $file]);
