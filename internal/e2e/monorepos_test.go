@@ -46,6 +46,10 @@ func TestMonorepoExamples(t *testing.T) {
 		t.Errorf("learned %q", got)
 	}
 
+	globbed := job("shop")
+	globbed.Name, globbed.Script = "shop-cart", s.jobOf(recipe{Script: []string{"cd shop", "ptb queue --framework phpunit --glob 'tests/Cart*' -- vendor/bin/phpunit"}}, install).Script
+	runs(globbed, "CartTest")
+
 	// In this pipeline the rules have left the other jobs out.
 	base := "CI_MERGE_REQUEST_DIFF_BASE_SHA=" + pipeline.SHA
 	s.write("shop/tests/TaxTest.php", phpTest("TaxTest", "// changed\n"))
