@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
@@ -139,4 +140,68 @@ func TestGoHeedsTheCommandAndLearnsNoCachedTime(t *testing.T) {
 	} {
 		s.red(s.run(s.jobOf(recipe{Script: []string{"ptb queue --framework go " + script}})), 1, advice)
 	}
+}
+
+// goFlaky is a test whose subtest fails the first time that it runs, in any job. Only that attempt calls first, and only a later one calls second.
+const goFlaky = `func TestFlaky(t *testing.T) {
+	t.Run("kept", func(t *testing.T) {
+		if Ran("flaky"); os.Mkdir(os.Getenv("OUT")+"/failed-"+os.Getenv("ROUND"), 0o755) == nil { first(); t.Fatal("out of luck") }
+		second()
+	})
+	t.Run("kept but skipped", func(*testing.T) { Ran("skipped") })
+	t.Run("other", func(*testing.T) { Ran("other") })
+}
+func TestSteady(*testing.T) { Ran("steady") }
+`
+
+func goRetrySite(t *testing.T, more map[string]string) *site {
+	files := goModule(".", "example.com/shop", map[string]string{"cart": goFlaky + `func TestHopeless(t *testing.T) { Ran("hopeless"); t.Fail() }`})
+	files["cart/cart.go"] = "package p\nfunc first() int { return 1 }\nfunc second() int { return 2 }\n"
+	maps.Copy(files, more)
+	return frameworkSite(t, files)
+}
+
+func TestGoRetriesOnlyTheFailedTests(t *testing.T) {
+	ts.Need(t, "gotestsum")
+	s := goRetrySite(t, nil)
+	const selection = " ./cart -vet=off -run 'Flaky/kept|Steady' -skip /skipped"
+	r := s.green(s.jobOf(recipe{Script: []string{
+		"ptb queue --framework go --retry-tests 2 -- gotestsum --junitfile junit.xml -- -coverprofile=cover.out" + selection,
+		"go tool cover -func=cover.out | tr -s '\t' ' '", "cp junit.xml $OUT",
+	}}))[0]
+	s.ranExactly(r, "flaky", "flaky", "steady")
+	s.says(r.Log, "flaky: example.com/shop/cart: TestFlaky failed", "TestFlaky/kept:\nptb:       a [b]_test.go:6: out of luck", "total: (statements) 100.0%")
+	if report := read(t, s.out+"/junit.xml"); strings.Count(report, "<testcase") != 3 || strings.Contains(report, "<failure") {
+		t.Errorf("want three cases that passed in %s", report)
+	}
+
+	job := s.jobOf(recipe{Script: []string{"ptb queue --framework go --retry-tests 2 --replay failed -- go test ./cart -vet=off -skip Flaky"}})
+	r = s.run(job)
+	s.red(r, 1, "retry 2 of 2")
+	s.ranExactly(r, "hopeless", "hopeless", "hopeless", "steady")
+	r = s.run(job.Retry())
+	s.red(r, 1)
+	s.ranExactly(r, "hopeless", "hopeless", "hopeless")
+}
+
+func TestGoRetriesNoFailureOutsideATest(t *testing.T) {
+	s := goRetrySite(t, map[string]string{"cart/main_test.go": `package p
+		import ("os"; "testing")
+		var leaked bool
+		func TestLeaks(*testing.T) { leaked = true }
+		func TestMain(m *testing.M) {
+			if os.Getenv("ROUND") == "race" { println("WARNING: DATA RACE") }
+			if code := m.Run(); code != 0 || leaked { os.Exit(1) }
+		}`})
+	run := func(round, tests string) tr.Result {
+		return s.run(s.jobOf(recipe{Script: []string{"ptb queue --framework go --retry-tests 1 -- go test ./cart -vet=off -run '" + tests + "'"}}).With("ROUND=" + round))
+	}
+	r := run("race", "Flaky/^kept$")
+	s.red(r, 1, "failed outside any case")
+	s.ranExactly(r, "flaky")
+
+	// The check in TestMain fails only if the test that leaks is run again too.
+	r = run("leak", "Flaky/^kept$|Steady|Leaks")
+	s.red(r, 1)
+	s.ranExactly(r, "flaky", "flaky", "steady", "steady")
 }

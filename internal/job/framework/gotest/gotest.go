@@ -73,11 +73,12 @@ func (Framework) Prepare(s framework.Setup) (framework.Launch, error) {
 		}
 	}
 	profile := newProfile(c, s)
+	added := slices.Concat(profile.as("-coverprofile"), c.retryFlags(s.Files, packages))
 	if c.gotestsum != nil {
-		return c.launchGotestsum(s, packages, profile), nil
+		return c.launchGotestsum(s, c.testArgs(added, packages), profile), nil
 	}
 	return framework.Launch{
-		Args: slices.Concat(c.program, []string{"test"}, c.testArgs(append(profile.as("-coverprofile"), "-json"), packages)),
+		Args: slices.Concat(c.program, []string{"test"}, c.testArgs(append(added, "-json"), packages)),
 		Output: func(log io.Writer, emit func(framework.Event)) io.WriteCloser {
 			return newStream(c, newPrinter(c, log, len(packages)), emit)
 		},

@@ -49,11 +49,11 @@ func (g gotestsum) option(name string) string {
 }
 
 // launchGotestsum leaves the output to gotestsum, and reads Go's events from its --jsonfile.
-func (c command) launchGotestsum(s framework.Setup, packages []string, profile collected) framework.Launch {
+func (c command) launchGotestsum(s framework.Setup, testArgs []string, profile collected) framework.Launch {
 	g := c.gotestsum
 	events := collected{path: g.option("jsonfile"), part: filepath.Join(s.Scratch, "go-test.json"), first: s.Process == 1}
 	return framework.Launch{
-		Args: slices.Concat(g.program, g.options, []string{"--jsonfile=" + events.part, "--"}, c.testArgs(profile.as("-coverprofile"), packages)),
+		Args: slices.Concat(g.program, g.options, []string{"--jsonfile=" + events.part, "--"}, testArgs),
 		After: func(emit func(framework.Event)) error {
 			if report := g.option("junitfile"); report != "" {
 				if path, err := filepath.Abs(report); err == nil {

@@ -3,11 +3,9 @@ package gotest
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 )
@@ -32,20 +30,9 @@ type stream struct {
 	printer  printer
 	emit     func(framework.Event)
 	failFast bool
+	broken   bool   // a package has failed outside its tests
 	partial  []byte // the start of a line
 	packages map[string]*progress
-}
-
-// progress is what is known of a package that hasn't ended.
-type progress struct {
-	running  []string // cases, in the order of their starts
-	failed   string   // the latest case that failed
-	ended    bool     // some case has ended
-	hasTests bool     // Go has begun a case, or has printed a test binary's "ok" or "FAIL" line
-	complete bool     // the test binary has printed its last word, PASS or FAIL
-	crashed  bool     // it has printed a panic
-	untimed  bool     // the result is from Go's cache, or the package can't be built
-	output   transcript
 }
 
 func newStream(c command, p printer, emit func(framework.Event)) *stream {
@@ -67,6 +54,9 @@ func (s *stream) Close() error {
 	s.printer.text(string(s.partial))
 	for _, name := range slices.Sorted(maps.Keys(s.packages)) {
 		s.printer.end(&s.packages[name].output, true)
+	}
+	if len(s.packages) == 0 && !s.broken {
+		s.emit(framework.Event{Kind: framework.Clean})
 	}
 	return nil
 }
@@ -95,37 +85,20 @@ func (s *stream) readLine(line []byte) {
 		s.printer.end(&p.output, outcome == framework.Failed)
 		s.endPackage(e, p)
 	case ends:
-		p.running = slices.DeleteFunc(p.running, func(name string) bool { return name == e.Test })
-		p.ended = true
-		if outcome == framework.Failed {
-			p.failed = e.Test
+		if message := p.endTest(e.Test, outcome == framework.Failed); e.Test == topLevel(e.Test) {
+			s.emit(framework.Event{Kind: outcome, File: e.Package, Case: e.Test, Text: message})
 		}
-		s.emit(framework.Event{Kind: outcome, File: e.Package, Case: e.Test})
 	case e.Action == "run":
-		p.running, p.hasTests = append(p.running, e.Test), true
+		p.running, p.hasTests = append(p.running, runningTest{name: e.Test}), true
 	case e.Action == "output":
 		p.readOutput(e)
-	}
-}
-
-func (p *progress) readOutput(e testEvent) {
-	switch {
-	case strings.HasPrefix(e.Output, "panic: "), strings.HasPrefix(e.Output, "fatal error: "):
-		p.crashed = true
-	case e.Test != "":
-	case e.Output == "PASS\n", e.Output == "FAIL\n":
-		p.complete = true
-	case notBuilt.MatchString(e.Output):
-		p.untimed = true
-	case binaryEnded.MatchString(e.Output):
-		p.hasTests, p.untimed = true, strings.Contains(e.Output, "\t(cached)")
 	}
 }
 
 func (s *stream) endPackage(e testEvent, p *progress) {
 	delete(s.packages, e.Package)
 	end := framework.Event{Kind: framework.Finished, File: e.Package, Seconds: e.Elapsed, Untimed: p.untimed}
-	if e.Action == "fail" {
+	if e.Action == "fail" && p.failedOutsideTests() {
 		end.Kind = framework.Broken
 	}
 	switch {
@@ -133,37 +106,14 @@ func (s *stream) endPackage(e testEvent, p *progress) {
 	case !p.complete && !p.passedUnheard(e):
 		end.Kind, end.Untimed = framework.Broken, true
 		s.emit(framework.Event{Kind: framework.Failure, Text: p.explainEarlyEnd(e)})
-	case e.Action == "pass":
-		for _, name := range p.running { // Go reports no end of a benchmark
-			s.emit(framework.Event{Kind: framework.Passed, File: e.Package, Case: name})
+	case end.Kind == framework.Finished:
+		for _, test := range p.running { // Go reports no end of a benchmark that passes
+			s.emit(framework.Event{Kind: framework.Passed, File: e.Package, Case: topLevel(test.name)})
 		}
 	}
 	s.emit(end)
-	if s.failFast && end.Kind == framework.Broken {
+	s.broken = s.broken || end.Kind == framework.Broken
+	if s.failFast && (end.Kind == framework.Broken || e.Action == "fail") {
 		s.emit(framework.Event{Kind: framework.Halted, Text: "-failfast"})
 	}
-}
-
-// passedUnheard recognizes a test binary whose last word went to an os.Stdout that a test had replaced. Its cases still report
-// to the real one. It can't have exited in a case, since all have ended, and Go makes os.Exit(0) panic while m.Run runs.
-func (p *progress) passedUnheard(e testEvent) bool {
-	return e.Action == "pass" && p.ended && len(p.running) == 0
-}
-
-// explainEarlyEnd is for a test binary that ended without its last word. If its exit code was 0, Go itself calls that a pass.
-func (p *progress) explainEarlyEnd(e testEvent) string {
-	inCase := p.failed // a case that panics is first reported as failed
-	if len(p.running) > 0 && (inCase == "" || e.Action == "pass") {
-		inCase = p.running[len(p.running)-1]
-	}
-	switch {
-	case inCase != "" && len(p.running) == 0 && !p.crashed:
-		return fmt.Sprintf("the tests of %s ended without Go's closing FAIL, so some may not have run; a test that replaces os.Stdout must restore it", e.Package)
-	case inCase != "":
-		return fmt.Sprintf("the tests of %s ended early, in or after the case %s; that package's later cases didn't run", e.Package, inCase)
-	case e.Action == "fail":
-		return fmt.Sprintf("the tests of %s ended early, outside any case, so some may not have run", e.Package)
-	}
-	return fmt.Sprintf("the tests of %s ended with exit code 0 before they had all run, or their results were hidden; "+
-		"a TestMain must call m.Run, and leave os.Stdout as it is. Skip tests with t.Skip, or leave the package out with --exclude", e.Package)
 }
