@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -160,4 +161,79 @@ func TestPHPUnitRefusesWhatItCannotAccountFor(t *testing.T) {
 	r := s.run(s.plain("ptb queue --framework phpunit -- sh -c 'php --version'").With(singleItemBatches))
 	s.red(r, 1, "never loaded ptb's adapter", "pass on the options")
 	s.omitsAll(r.Log, "batch 2", "no account")
+}
+
+// phpFlaky has a data set and a link in a chain of dependencies that each fail the first time that they run in a round.
+const phpFlaky = `static function failOnce($name) {
+		ran($name);
+		if (is_dir($mark = getenv("OUT") . "/$name-" . getenv("ROUND"))) return Shop::second();
+		mkdir($mark); Shop::first(); self::fail("out of luck");
+	}
+	static function sizes() { return [getenv("ROUND") ? "a/b (é)" : "not UTF-8: \xff" => [1], [2]]; }
+	/** @dataProvider sizes */ #[PHPUnit\Framework\Attributes\DataProvider("sizes")]
+	function testSize($size) { $size === 1 ? self::failOnce("size1") : ran("size2"); $this->assertTrue(true); }
+	function testMakes() { ran("makes"); $this->assertTrue(true); return 7; }
+	/** @depends testMakes */ #[PHPUnit\Framework\Attributes\Depends("testMakes")]
+	function testUses($made) { self::failOnce("uses"); $this->assertSame(7, $made); }
+	/** @depends testUses */ #[PHPUnit\Framework\Attributes\Depends("testUses")]
+	function testLast() { ran("last"); $this->assertTrue(true); }`
+
+func phpRetrySite(t *testing.T, more map[string]string) *site {
+	files := map[string]string{
+		"bootstrap.php":      phpBootstrap,
+		"phpunit.xml":        `<phpunit bootstrap="bootstrap.php"><testsuite name="all"><directory>tests</directory></testsuite></phpunit>`,
+		"src/Shop.php":       "<?php class Shop {\nstatic function first() {\nreturn 1; }\nstatic function second() {\nreturn 2; } }",
+		"tests/CartTest.php": phpTest("CartTest", phpFlaky),
+	}
+	maps.Copy(files, more)
+	return frameworkSite(t, files)
+}
+
+func TestPHPUnitRetriesCasesWithTheirDependencies(t *testing.T) {
+	withEachPHPUnit(t, func(t *testing.T, install string) {
+		s := phpRetrySite(t, map[string]string{"tests/TaxTest.php": phpTest("TaxTest", `function testFails() { ran("fails"); $this->fail(); }`)})
+		r := s.green(s.jobOf(recipe{Script: []string{
+			"ptb queue --framework phpunit --retry-tests 2 -- vendor/bin/phpunit --filter CartTest --log-junit junit.xml --coverage-filter src --coverage-text=$OUT/coverage",
+			"cp junit.xml $OUT",
+		}}, install))[0]
+		s.ranExactly(r, "CartTest", "last", "makes", "makes", "size1", "size1", "size2", "uses", "uses")
+		s.says(r.Log, "flaky: tests/CartTest.php: CartTest::testUses failed", "ptb:   out of luck\nptb:   "+r.Checkout+"/tests/CartTest.php:6")
+		s.says(read(t, s.out+"/coverage"), "100.00% (2/2)")
+		report := read(t, s.out+"/junit.xml")
+		if s.omitsAll(report, "<failure", "<skipped"); strings.Count(report, "<testcase") != 6 {
+			t.Errorf("want six cases in %s", report)
+		}
+
+		job := s.jobOf(recipe{Script: []string{"ptb split --framework phpunit --replay failed -- vendor/bin/phpunit"}}, install).With("ROUND=replay")
+		s.ranExactly(s.run(job), "CartTest", "TaxTest", "fails", "makes", "size1", "size2", "uses")
+		r = s.run(job.Retry().With("PTB_RETRY_TESTS=1"))
+		s.red(r, 1)
+		s.ranExactly(r, "fails", "fails", "last", "makes", "size1", "uses")
+	})
+}
+
+func TestPHPUnitRetriesNoFailureOutsideACase(t *testing.T) {
+	withEachPHPUnit(t, func(t *testing.T, install string) {
+		others := map[string]string{
+			"Before": `static function setUpBeforeClass(): void { throw new Exception("no database"); }`,
+			"After":  `static function tearDownAfterClass(): void { throw new Exception("no database"); }`,
+			"Risky":  `function testAssertsNothing() {}`,
+			"Exits":  `static function setUpBeforeClass(): void { register_shutdown_function(function () { exit(1); }); }`,
+			"Needs": `/** @depends CartTest::testUses */ #[PHPUnit\Framework\Attributes\DependsExternal("CartTest", "testUses")]
+				function testNeeds() { $this->fail(); }`,
+			"Provider": `static function rows() { throw new Exception("no rows"); }
+				/** @dataProvider rows */ #[PHPUnit\Framework\Attributes\DataProvider("rows")] function testRow() {}`,
+		}
+		files := map[string]string{}
+		for name, body := range others {
+			files["tests/"+name+"Test.php"] = phpTest(name+"Test", body)
+		}
+		s := phpRetrySite(t, files)
+		for name := range others {
+			script := "ptb split --framework phpunit --retry-tests 1 --glob 'tests/{Cart," + name + "}Test.php' -- vendor/bin/phpunit --fail-on-risky || exit 1"
+			r := s.run(s.jobOf(recipe{Script: []string{script}}, install).With("ROUND=" + name))
+			s.red(r, 1, "out of luck", "failed outside any case")
+			s.omitsAll(r.Log, "retry 1 of 1")
+		}
+	})
 }

@@ -22,6 +22,12 @@ final class Account
     private $batch;
     /** @var list<string> all of the run's files */
     private $all;
+    /** @var array<string, list<string>> the cases to run, for each file that isn't to run whole */
+    private $only = [];
+    /** @var array<string, true> the files with a case that depends on another file */
+    private $dependent = [];
+    /** @var bool a retry of the failed and skipped cases would make up for all that has gone wrong */
+    private $clean = true;
     /** @var array<string, float> the seconds so far of each file that PHPUnit is to run */
     private $seconds = [];
     /** @var array<string, true> */
@@ -40,6 +46,9 @@ final class Account
         $this->label = $start['label'];
         $this->batch = array_values(array_filter(array_map('realpath', $start['files'])));
         $this->all = array_map('realpath', $start['all']);
+        foreach ($start['only'] as $file => $cases) {
+            $this->only[(string) realpath($file)] = $cases;
+        }
         $this->events = fopen("$folder/events", 'we');
         $this->process = getmypid();
         touch("$folder/loaded"); // ptb refuses a command that never gets here
@@ -67,6 +76,28 @@ final class Account
         }
     }
 
+    public function isNarrowed(): bool
+    {
+        return $this->only !== [];
+    }
+
+    public function runsWhole(string $file): bool
+    {
+        return !isset($this->only[$file]);
+    }
+
+    /** A data set's name may not be UTF-8, so it is compared as ptb has heard it. */
+    public function wants(string $file, string $case): bool
+    {
+        return in_array(json_decode(json_encode($case, JSON_INVALID_UTF8_SUBSTITUTE)), $this->only[$file], true);
+    }
+
+    /** A retry has only the files in which cases failed. It might lack such a file's producers, or this file if a producer failed. */
+    public function dependsOnAnotherFile(string $file): void
+    {
+        $this->dependent[$file] = true;
+    }
+
     /** Counts the time from now on for a file, or with null for none. */
     public function turnTo(?string $file): void
     {
@@ -90,10 +121,17 @@ final class Account
     }
 
     /** @param 'passed'|'failed'|'skipped' $outcome */
-    public function end(string $outcome, string $file, string $case): void
+    public function end(string $outcome, string $file, string $case, string $message = ''): void
     {
         $this->begun[$file] = true;
-        $this->emit($outcome, ['file' => $file, 'case' => $case]);
+        $this->clean = $this->clean && ($outcome === 'passed' || !isset($this->dependent[$file]));
+        $this->emit($outcome, ['file' => $file, 'case' => $case, 'text' => $message]);
+    }
+
+    /** ptb keeps only the start of a message, so a long description is shortened to leave room for its place. */
+    public static function message(string $description, string $trace): string
+    {
+        return rtrim(substr($description, 0, 1500)) . "\n" . trim($trace);
     }
 
     /** PHPUnit skips a case whose dependency hasn't passed in this process, and stays green. */
@@ -125,6 +163,16 @@ final class Account
         if ($halted) {
             $this->emit('halted', ['text' => "one of PHPUnit's --stop-on options"]);
         }
+    }
+
+    /** Says that nothing but cases has failed, unless one of the job's own shutdown functions exits or throws first. */
+    public function sayCleanAtExit(): void
+    {
+        register_shutdown_function(function (): void {
+            if ($this->clean && !$this->broken && !((error_get_last()['type'] ?? 0) & E_ERROR)) {
+                $this->emit('clean', []);
+            }
+        });
     }
 
     public function report(string $path): void

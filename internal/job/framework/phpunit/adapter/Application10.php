@@ -8,6 +8,7 @@ use DOMDocument;
 use DOMElement;
 use DOMXPath;
 use PHPUnit\Event\Facade;
+use PHPUnit\TestRunner\TestResult\Facade as Result;
 use PHPUnit\TextUI\Application;
 use PHPUnit\TextUI\Configuration\Configuration;
 use PHPUnit\TextUI\Configuration\Registry;
@@ -15,6 +16,21 @@ use PHPUnit\TextUI\Configuration\Registry;
 /** Runs a batch with PHPUnit 10 or later. It gets a copy of its configuration, whose test suites have only the batch's files. */
 final class Application10
 {
+    /**
+     * What can fail a run in which no case has failed, by the end of its option's name, as in failOnRisky.
+     * Each has the methods of TestResult that tell of it, of which the first that this version has counts.
+     */
+    private const ISSUES = [
+        'Deprecation' => ['hasPhpOrUserDeprecations', 'hasDeprecations'],
+        'Incomplete' => ['hasIncompleteTests'],
+        'Notice' => ['hasNotices'],
+        'PhpunitDeprecation' => ['hasPhpunitDeprecations'],
+        'PhpunitNotice' => ['hasPhpunitNotices'],
+        'Risky' => ['hasRiskyTests'],
+        'Skipped' => ['hasSkippedTests'],
+        'Warning' => ['hasWarnings'],
+    ];
+
     private readonly Configuration $configuration;
 
     public function __construct(private readonly Account $account, private readonly Coverage $coverage)
@@ -49,7 +65,32 @@ final class Application10
             $this->account->report($c->logfileJunit());
         }
         Facade::instance()->registerTracer(new Tracer10($this->account, $this->coverage));
-        return (new Application())->run([...$argv, '--configuration', $this->save($xml)]);
+        $code = (new Application())->run([...$argv, '--configuration', $this->save($xml)]);
+        if ($code === 0 || !$this->failsForAnIssue(Result::result())) {
+            $this->account->sayCleanAtExit();
+        }
+        return $code;
+    }
+
+    /** Tells whether PHPUnit would have failed even if the failed cases had passed. */
+    private function failsForAnIssue(object $result): bool
+    {
+        foreach (self::ISSUES as $issue => $methods) {
+            $has = current(array_filter($methods, static fn (string $method): bool => method_exists($result, $method)));
+            if ($has && $result->$has() && $this->failsOn($issue, false)) {
+                return true;
+            }
+        }
+        $warned = $result->hasTestRunnerTriggeredWarningEvents() || $result->hasTestTriggeredPhpunitWarningEvents();
+        return $warned && $this->failsOn('PhpunitWarning', true) || $result->hasTestTriggeredPhpunitErrorEvents();
+    }
+
+    /** @param bool $otherwise the answer for a version that has no such option */
+    private function failsOn(string $issue, bool $otherwise): bool
+    {
+        $c = $this->configuration;
+        $isSet = static fn (string $option, bool $default = false): bool => method_exists($c, $option) ? $c->$option() : $default;
+        return ($isSet("failOn$issue", $otherwise) || $isSet('failOnAllIssues')) && !$isSet("doNotFailOn$issue");
     }
 
     private function keepOnlyTheBatch(DOMDocument $xml): void

@@ -62,6 +62,13 @@ final class Command9 extends Command
             }
         }
 
+        (new Retry($this->account, [Listener9::class, 'id']))->narrow($this->arguments['test']);
+        foreach (array_keys(Listener9::ISSUES) as $option) {
+            if ($this->arguments[$option] ?? ($configuration && $configuration->phpunit()->$option())) {
+                $this->listener->failOn($option);
+            }
+        }
+
         if (isset($this->arguments['junitLogfile'])) {
             $this->account->report($this->arguments['junitLogfile']);
         } elseif ($configuration && !isset($this->arguments['noLogging']) && $configuration->logging()->hasJunit()) {

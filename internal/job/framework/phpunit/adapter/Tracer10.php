@@ -11,6 +11,7 @@ use PHPUnit\Event\Test;
 use PHPUnit\Event\TestRunner;
 use PHPUnit\Event\TestSuite;
 use PHPUnit\Event\Tracer\Tracer;
+use PHPUnit\Framework;
 use PHPUnit\Runner\CodeCoverage;
 use PHPUnit\TestRunner\TestResult\Facade as Result;
 
@@ -41,7 +42,9 @@ final class Tracer10 implements Tracer
     public function trace(Event $event): void
     {
         if (isset(self::OUTCOMES[$event::class])) {
-            $this->end(self::OUTCOMES[$event::class], $event->test());
+            $failure = self::OUTCOMES[$event::class] === 'failed' ? $event->throwable() : null;
+            $text = $failure ? Account::message($failure->description(), $failure->stackTrace()) : '';
+            $this->end(self::OUTCOMES[$event::class], $event->test(), $text);
             if ($event instanceof Test\Skipped || $event instanceof Test\Errored) {
                 $message = $event instanceof Test\Skipped ? $event->message() : $event->throwable()->message();
                 $this->account->checkSkip(self::id($event->test()), $message);
@@ -62,6 +65,8 @@ final class Tracer10 implements Tracer
             $took = $event->telemetryInfo()->time()->duration($this->providerBegan);
             $this->account->addTime(Account::fileOf($event->testMethod()->className()), $took->asFloat());
             $this->providerBegan = null;
+        } elseif ($event instanceof TestRunner\Started) {
+            $this->narrow();
         } elseif ($event instanceof TestRunner\ExecutionFinished) {
             $this->account->finish(Result::shouldStop());
             if (CodeCoverage::instance()->isActive()) {
@@ -70,10 +75,22 @@ final class Tracer10 implements Tracer
         }
     }
 
-    /** @param 'passed'|'failed'|'skipped' $outcome */
-    private function end(string $outcome, TestValue $test): void
+    /** No event carries the suite itself, but the runner that sends this one has it as an argument. Without it, files run whole. */
+    private function narrow(): void
     {
-        $this->account->end($outcome, self::file($test), self::id($test));
+        $nameOf = static fn (Framework\TestCase $case): string => self::id($case->valueObjectForEvents());
+        foreach (array_merge(...array_column(debug_backtrace(), 'args')) as $argument) {
+            if ($argument instanceof Framework\TestSuite) {
+                (new Retry($this->account, $nameOf))->narrow($argument);
+                return;
+            }
+        }
+    }
+
+    /** @param 'passed'|'failed'|'skipped' $outcome */
+    private function end(string $outcome, TestValue $test, string $message = ''): void
+    {
+        $this->account->end($outcome, self::file($test), self::id($test), $message);
     }
 
     /** A case that a class inherits belongs to that class's file. */

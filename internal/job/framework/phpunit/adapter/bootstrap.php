@@ -23,7 +23,7 @@ exit((static function (): int {
         unset($_ENV[$name], $_SERVER[$name]);
         return $value;
     };
-    array_map($load, ['bootstrap', 'Account', 'Coverage', 'Selection']);
+    array_map($load, ['bootstrap', 'Account', 'Coverage', 'Retry', 'Selection']);
     $account = new Account($take('PTB_ADAPTER'));
     $coverage = new Coverage($take('PTB_PHPUNIT_COVERAGE'));
     $bootstrap = $take('PTB_PHPUNIT_BOOTSTRAP');
