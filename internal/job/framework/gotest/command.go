@@ -121,7 +121,9 @@ func (c command) listFlags() (args []string) {
 // testArgs are the arguments of `go test` for one batch. The added flags win over the job's own.
 func (c command) testArgs(added, packages []string) (args []string) {
 	for _, f := range c.flags {
-		if f.name != "json" { // gotestsum adds -json only if it doesn't see one
+		// gotestsum adds -json only if it doesn't see one. That implies -v, and
+		// an explicit -v would turn off the marks by which Go tells where a test's output ends.
+		if f.name != "json" && f.name != "v" {
 			args = append(args, f.String())
 		}
 	}

@@ -12,7 +12,7 @@ func TestABatchTakesThePlaceOfThePatterns(t *testing.T) {
 		"go -C api test --tags a,b -json=false ./...":           {"go", "./...", "-C=api -tags=a,b", "-C=api -tags=a,b BATCH"},
 		"go test ./a -db postgres -test.count 2 -update":        {"go", "./a", "", "-count=2 BATCH -db postgres -update"},
 		"go test ./a -args -tags x ./b":                         {"go", "./a", "", "BATCH -args -tags x ./b"},
-		"go test ./a -v word -short":                            {"go", "./a", "", "-v=true BATCH word -short"},
+		"go test ./a -v word -short":                            {"go", "./a", "", "BATCH word -short"},
 		"xvfb-run go tool gotestsum -f dots -- -tags=x ./a":     {"xvfb-run go", "./a", "-tags=x", "-tags=x BATCH"},
 	} {
 		c, err := parse(strings.Fields(given))
