@@ -30,8 +30,8 @@ func (Framework) Prepare(s framework.Setup) (framework.Launch, error) {
 	}
 	bootstrap, _ := s.Option("--bootstrap")
 	return framework.Launch{
-		Args:  append(withoutBootstrap(s.Args), "--bootstrap="+filepath.Join(s.Scratch, "adapter", "bootstrap.php")),
-		Env:   []string{"PTB_PHPUNIT_BOOTSTRAP=" + bootstrap, "PTB_PHPUNIT_COVERAGE=" + filepath.Join(s.Shared, "phpunit-coverage")},
+		Args: append(withoutBootstrap(s.Args), "--bootstrap="+filepath.Join(s.Scratch, "adapter", "bootstrap.php")),
+		Env:  []string{"PTB_PHPUNIT_BOOTSTRAP=" + bootstrap, "PTB_PHPUNIT_COVERAGE=" + filepath.Join(s.Shared, "phpunit-coverage")},
 		After: func(emit func(framework.Event)) error {
 			if _, err := os.Stat(filepath.Join(s.Scratch, "loaded")); errors.Is(err, fs.ErrNotExist) {
 				emit(framework.Event{Kind: framework.Refused, Text: neverLoaded})
