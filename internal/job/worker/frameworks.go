@@ -65,6 +65,9 @@ func withDefaults(ctx context.Context, v Variables, f framework.Framework, args 
 		dir = relative
 	}
 	if lister, ok := f.(framework.Lister); ok && !v.selects() {
+		if strings.Contains(" "+v("PTB_EXCLUDE"), " .") {
+			return v, fmt.Errorf("--exclude (PTB_EXCLUDE) has a folder, and --framework %s shares out import paths; write it like example.com/shop/e2e", f.Describe().Name)
+		}
 		items, err := lister.List(ctx, args, here)
 		if err != nil {
 			return v, fmt.Errorf("listing the tests: %w", err)
