@@ -3,14 +3,8 @@ package sim
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"testing"
-
-	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
-	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 // The suites in this file played no part in choosing the policy or its constants.
@@ -87,14 +81,8 @@ func TestWarmGainsOnSuitesThatItWasNotTunedOn(t *testing.T) {
 
 // sbi sums a real suite's cases by file.
 func sbi(t testing.TB) (revisions []map[string]float64) {
-	dir := fixtures.Path(t, "suites/cases/sbi")
-	for _, entry := range ts.Must(os.ReadDir(dir))(t) {
-		seconds := map[string]float64{}
-		for line := range strings.Lines(string(ts.Must(os.ReadFile(dir + "/" + entry.Name()))(t))) {
-			fields := strings.Split(line, "\t")
-			seconds[fields[1]] += ts.Must(strconv.ParseFloat(fields[0], 64))(t)
-		}
-		revisions = append(revisions, seconds)
+	for _, cases := range caseRevisions(t, "sbi") {
+		revisions = append(revisions, byFile(cases))
 	}
 	return revisions
 }

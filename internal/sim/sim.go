@@ -38,14 +38,19 @@ type World struct {
 	Nodes   []Node
 	Startup float64
 	Workers int // how many of a batch's files run at a time, as in Jest; 0 counts as 1
+
+	// These are for a run that cuts.
+	Cases map[string][]Case // by path, in running order; they add up to Actual
+	Load  float64           // the seconds that it takes to load a file again, for a piece
 }
 
 // Outcome is how a run went.
 type Outcome struct {
-	End        float64 // when the last node ended
-	Busy       float64 // the sum of the nodes' running times
-	Batches    int
-	Experience policy.Experience
+	End           float64 // when the last node ended
+	Busy          float64 // the sum of the nodes' running times
+	Batches       int
+	Cases, Pieces int // that ran, and that were put back, in a run that cuts
+	Experience    policy.Experience
 
 	played []playedBatch
 }
@@ -96,11 +101,15 @@ func (w World) static(shares [][]policy.File) (o Outcome) {
 	return o
 }
 
+// inRunningOrder sorts a copy of the files by path, which is the order in which a batch runs them.
+func inRunningOrder(files []policy.File) []policy.File {
+	return slices.SortedFunc(slices.Values(files), func(a, b policy.File) int { return strings.Compare(a.Path, b.Path) })
+}
+
 // ByCount deals the files out in path order, as CI_NODE_INDEX arithmetic does.
 func (w World) ByCount(files []policy.File) Outcome {
 	shares := make([][]policy.File, len(w.Nodes))
-	byPath := func(a, b policy.File) int { return strings.Compare(a.Path, b.Path) }
-	for i, f := range slices.SortedFunc(slices.Values(files), byPath) {
+	for i, f := range inRunningOrder(files) {
 		shares[i%len(shares)] = append(shares[i%len(shares)], f)
 	}
 	return w.static(shares)
