@@ -19,7 +19,7 @@ import (
 
 // claimSQL walks the queue as policy.Claim.Take does, locking only what it takes.
 //
-//	$9 budget  $10 longest  $11 overshoot  $12 above  $13 up to
+//	$9 budget  $10 longest  $11 overshoot  $12 above  $13 up to  $14 policy.Early
 const claimSQL = `
 	WITH RECURSIVE me AS MATERIALIZED (
 		SELECT FROM test_balancing_nodes
@@ -41,7 +41,7 @@ const claimSQL = `
 				AND duration <= CASE WHEN $11 THEN 'Infinity' ELSE last.room END
 			ORDER BY priority DESC LIMIT 1 FOR UPDATE SKIP LOCKED
 		) next
-		WHERE last.room > 0
+		WHERE last.room > 0 AND last.priority <= $14::float8
 	), taken AS (
 		UPDATE {partition} SET node_index = $4, batch = $6
 		WHERE ctid = ANY (ARRAY(SELECT ctid FROM picked))
@@ -90,7 +90,7 @@ func (c *call) take(ctx context.Context, conn *pgx.Conn, claim policy.Claim, onR
 	b := &Batch{Number: c.After + 1, Replay: c.After < c.Replays}
 	sql, args := replaySQL, []any{c.run.pipeline, c.run.group, c.run.id, c.Node, c.Job, b.Number, claim.Startup, claim.Pace}
 	if !onRecord && c.run.mode != Split {
-		sql, args = claimSQL, append(args, claim.Budget, claim.Longest, claim.Overshoot, claim.Above, cmp.Or(claim.UpTo, math.MaxFloat32))
+		sql, args = claimSQL, append(args, claim.Budget, claim.Longest, claim.Overshoot, claim.Above, cmp.Or(claim.UpTo, math.MaxFloat32), policy.Early)
 	}
 	var statements pgx.Batch
 	statements.Queue("SELECT " + useIndexes)

@@ -17,10 +17,13 @@ type File struct {
 	Size int64 // bytes; 0 if unknown
 	Blob int64 // a fingerprint of the content; 0 if unknown
 
+	Failed bool // in the last run of the same ref; only LikelyFailuresFirst needs it
+
 	Seconds   float64 // set by Guess, and raised by Credit
 	Hidden    float64 // set by Guess and Credit: as in Timing
 	New       bool    // set by Guess: Seconds doesn't come from the file's own history
 	Accounted bool    // set by Guess: as in Timing
+	Changed   bool    // set by Guess: its content isn't what its history was measured on
 	MovedFrom string  // set by Guess: the path whose history the file took over
 	Priority  float32 // set by Order or Queue
 }
@@ -35,7 +38,7 @@ func Guess(files []File, history map[string]Timing) {
 	for i := range files {
 		timing, known := history[files[i].Path]
 		files[i].Seconds, files[i].Hidden, files[i].New = max(timing.Seconds, shortest), timing.Hidden, !known
-		files[i].Accounted = timing.Accounted
+		files[i].Accounted, files[i].Changed = timing.Accounted, files[i].differsFrom(timing)
 		if !known {
 			fresh++
 		}
@@ -45,6 +48,8 @@ func Guess(files []File, history map[string]Timing) {
 		guessByFolder(files)
 	}
 }
+
+func (f File) differsFrom(t Timing) bool { return f.Blob != 0 && t.Blob != 0 && f.Blob != t.Blob }
 
 // followMoves pairs new paths with vanished ones: by content, then by the
 // longest ending of the path that only one of each has. Another job's files
@@ -81,7 +86,7 @@ func pairBy[K comparable](files []File, vanished map[string]Timing, key func(nam
 		if len(candidates) == 1 {
 			f, old := candidates[0], from[k][0]
 			f.Seconds, f.Hidden, f.New, f.MovedFrom = max(vanished[old].Seconds, shortest), vanished[old].Hidden, false, old
-			f.Accounted = vanished[old].Accounted
+			f.Accounted, f.Changed = vanished[old].Accounted, f.differsFrom(vanished[old])
 			delete(vanished, old)
 		}
 	}

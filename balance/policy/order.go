@@ -91,6 +91,7 @@ func (c Claim) Take(queue []File) (batch, rest []File) {
 		case c.UpTo > 0 && (float64(f.Priority) <= c.Above || float64(f.Priority) > c.UpTo):
 		case len(batch) == 0:
 			fits = f.Seconds <= c.Longest
+		case batch[0].Priority > Early:
 		case c.Overshoot:
 			fits = room > 0
 		default:

@@ -1,0 +1,77 @@
+package policy
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// Early is the priority above which a file is claimed alone. A batch's files run in
+// bytewise order, so in a larger batch a file that should go early could run last.
+// It is far above any priority that stands for seconds.
+const Early = 1e15
+
+const (
+	// Moving files up may delay the finish by less than this part of it.
+	earlyCost = 0.01
+	// A file of this part of the run's length stays ahead of them, since any delay to it could delay the finish.
+	criticalFile = 0.75
+	// At most this many files for each node go early, since each takes a claim.
+	mostEarly = 16
+)
+
+// LikelyFailuresFirst moves up the files of a warm queue that failed last time, and then those that have changed, with
+// the shortest of each kind first. It leaves out as many of the last of them as it takes for the run to end as soon.
+func (p Policy) LikelyFailuresFirst(files []File, q Queue, nodes int, prior Experience) Queue {
+	if !p.StartsWarm(prior) || q.Stride > 0 { // a batch of one file would cost a start-up, or come after the node's share
+		return q
+	}
+	usual := rehearseWarm(files, q.Order, nodes)
+	var critical, failed, changed []int
+	for _, i := range q.Order {
+		switch f := files[i]; {
+		case f.Seconds >= criticalFile*usual && len(critical) < nodes-1:
+			critical = append(critical, i)
+		case f.Failed:
+			failed = append(failed, i)
+		case f.Changed:
+			changed = append(changed, i)
+		}
+	}
+	shortestFirst := func(a, b int) int { return cmp.Compare(files[a].Seconds, files[b].Seconds) }
+	slices.SortStableFunc(failed, shortestFirst)
+	slices.SortStableFunc(changed, shortestFirst)
+	likely := slices.Concat(failed, changed)
+	for count := min(len(likely), mostEarly*nodes); count > 0; count /= 2 {
+		early := slices.Concat(critical, likely[:count])
+		if order := movedUp(q.Order, early); rehearseWarm(files, order, nodes) < (1+earlyCost)*usual {
+			priority := float32(2 * Early)
+			for _, i := range early {
+				files[i].Priority, priority = priority, math.Nextafter32(priority, 0)
+			}
+			return Queue{Order: order}
+		}
+	}
+	return q
+}
+
+func movedUp(order, early []int) []int {
+	isEarly := make([]bool, len(order))
+	for _, i := range early {
+		isEarly[i] = true
+	}
+	return slices.Concat(early, slices.DeleteFunc(slices.Clone(order), func(i int) bool { return isEarly[i] }))
+}
+
+// rehearseWarm is when equal nodes end if each file goes to the one that is free first.
+// A warm queue's small claims come close to that, and unlike Play it is quick for a run of any size.
+func rehearseWarm(files []File, order []int, nodes int) float64 {
+	free := make([]float64, nodes) // in ascending order
+	for _, i := range order {
+		end := free[0] + files[i].Seconds
+		place, _ := slices.BinarySearch(free[1:], end)
+		copy(free, free[1:place+1])
+		free[place] = end
+	}
+	return free[nodes-1]
+}
