@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -50,6 +51,12 @@ func seed(ctx context.Context, conn *pgx.Conn, a Entry, group, timings int64) er
 			queue.Order, plan = a.Policy.Order(files, a.Nodes), overhead.Split(files, a.Nodes)
 		} else {
 			queue = a.Policy.Queue(files, a.Nodes, overhead, prior)
+		}
+		if a.FailFast && a.Mode == Queue {
+			if err := markFailed(ctx, tx, id, files); err != nil {
+				return err
+			}
+			queue = a.Policy.LikelyFailuresFirst(files, queue, a.Nodes, prior)
 		}
 		if err := insertAssignments(ctx, tx, a.Attempt, group, files, ids, queue.Order, plan); err != nil {
 			return err
@@ -110,6 +117,23 @@ func guess(ctx context.Context, tx pgx.Tx, group, timings int64, files []policy.
 		}
 	}
 	return ids, moved.learnIn(ctx, tx)
+}
+
+// markFailed marks the files that had a failed case, other than a flaky one, in the group's last run of the given run's ref.
+func markFailed(ctx context.Context, tx pgx.Tx, run int64, files []policy.File) error {
+	rows, _ := tx.Query(ctx, `
+		SELECT DISTINCT path FROM test_balancing_failures JOIN test_balancing_files ON id = file_id
+		WHERE NOT flaky AND run_id = (
+			SELECT earlier.id FROM test_balancing_runs earlier JOIN test_balancing_runs me USING (job_group_id, ref)
+			WHERE me.id = $1 AND earlier.id < $1 ORDER BY earlier.id DESC LIMIT 1)`, run)
+	var path string
+	_, err := pgx.ForEachRow(rows, []any{&path}, func() error {
+		if i, listed := slices.BinarySearchFunc(files, path, func(f policy.File, path string) int { return strings.Compare(f.Path, path) }); listed {
+			files[i].Failed = true
+		}
+		return nil
+	})
+	return err
 }
 
 // readHistory also returns the ids of those paths that needn't be touched.

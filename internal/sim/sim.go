@@ -56,9 +56,9 @@ type Outcome struct {
 }
 
 type playedBatch struct {
-	node  int
-	files []policy.File
-	took  float64
+	node        int
+	files       []policy.File
+	began, took float64
 }
 
 // call is the seconds that a warm process waits for its next batch. Beside a start-up they don't count.
@@ -79,7 +79,7 @@ func (w World) runAfter(wait float64, o *Outcome, node int, now float64, batch [
 		took = (unreported + w.overlapped(batch)) / speed
 	}
 	o.End, o.Busy, o.Batches = max(o.End, now+took), o.Busy+took, o.Batches+1
-	o.played = append(o.played, playedBatch{node, batch, took})
+	o.played = append(o.played, playedBatch{node, batch, now, took})
 	return took, reported
 }
 
@@ -138,13 +138,17 @@ func (w World) Queue(files []policy.File, p policy.Policy, prior policy.Experien
 	return w.queue(files, p, overhead, prior)
 }
 
-func (w World) queue(files []policy.File, p policy.Policy, overhead policy.Overhead, prior policy.Experience) (o Outcome) {
+func (w World) queue(files []policy.File, p policy.Policy, overhead policy.Overhead, prior policy.Experience) Outcome {
+	return w.play(files, p, p.Queue(files, len(w.Nodes), overhead, prior), prior)
+}
+
+func (w World) play(files []policy.File, p policy.Policy, q policy.Queue, prior policy.Experience) (o Outcome) {
 	starts := make([]float64, len(w.Nodes))
 	for i, n := range w.Nodes {
 		starts[i] = n.Start
 	}
 	warm := make([]bool, len(starts))
-	learned := p.Play(files, p.Queue(files, len(starts), overhead, prior), starts, prior, func(node int, now float64, batch []policy.File) (float64, float64) {
+	learned := p.Play(files, q, starts, prior, func(node int, now float64, batch []policy.File) (float64, float64) {
 		if warm[node] {
 			return w.runAfter(call, &o, node, now, batch)
 		}
