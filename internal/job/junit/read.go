@@ -27,12 +27,22 @@ type reader struct {
 	open     []*suite
 	testcase *testcase
 	seenFile map[string]bool // the files whose items are in Untimed
+	visit    func(Case)      // may be nil
 }
 
 // Read sums a report's cases by file.
-func Read(r io.Reader, namer Namer) (Report, error) {
+func Read(r io.Reader, namer Namer) (Report, error) { return ReadCases(r, namer, nil) }
+
+// Case is a test case of a report.
+type Case struct {
+	File, Class, Name string
+	Seconds           float64
+}
+
+// ReadCases is Read, and also calls visit for each case whose file it finds.
+func ReadCases(r io.Reader, namer Namer, visit func(Case)) (Report, error) {
 	all := &suite{times: map[owner]tally{}}
-	state := reader{Report: newReport(), namer: namer, open: []*suite{all}, seenFile: map[string]bool{}}
+	state := reader{Report: newReport(), namer: namer, open: []*suite{all}, seenFile: map[string]bool{}, visit: visit}
 	_, err := walk(r, func(token xml.Token) error {
 		switch t := token.(type) {
 		case xml.StartElement:
@@ -156,6 +166,9 @@ func (r *reader) endCase() {
 	match, foreign := fileOf(*c, r.suite(), r.namer)
 	r.Foreign = cmp.Or(r.Foreign, foreign)
 	r.credit(match, *c)
+	if r.visit != nil && match.File != "" && !c.isPlaceholder {
+		r.visit(Case{File: match.File, Class: c.class, Name: c.name, Seconds: c.Seconds})
+	}
 }
 
 func (r *reader) credit(match Match, c testcase) {
