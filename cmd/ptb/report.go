@@ -11,8 +11,6 @@ import (
 	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/human"
-	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
-	"gitlab.com/ptb-ci/ptb/internal/job/shell"
 	"gitlab.com/ptb-ci/ptb/internal/job/worker"
 	"gitlab.com/ptb-ci/ptb/internal/report"
 )
@@ -113,38 +111,4 @@ func showReport(c *cli.Context) error {
 		return err
 	}
 	return os.WriteFile(c.Args().First(), page.Bytes(), 0o644)
-}
-
-func batchesCommand() *cli.Command {
-	return &cli.Command{
-		Name: "batches", Usage: "print a node's batches in order, one a line and quoted for a shell, to repeat a failure",
-		Flags: []cli.Flag{
-			configFlag(), pipelineFlag(true, ""), jobFlag(), jsonFlag(),
-			&cli.IntFlag{Name: "node", Required: true, Usage: "the node's `INDEX`, from 1", Base: 10},
-		},
-		Action: withStore(func(c *cli.Context, store *balance.Store) error {
-			runs, err := readRuns(c, store)
-			if err != nil {
-				return err
-			}
-			runs, names, err := chosenGroups(c, runs, func(r balance.RunRecord) string { return r.Group })
-			if err != nil {
-				return err
-			}
-			if len(runs) > 1 {
-				return fmt.Errorf("the pipeline has the groups %s; choose one with --job", names)
-			}
-			if node, nodes := c.Int("node"), len(runs[0].Left); node < 1 || node > nodes {
-				return fmt.Errorf("--node is %d, and the group has nodes 1 to %d", node, nodes)
-			}
-			batches := runs[0].BatchesOf(c.Int("node"))
-			if c.Bool("json") {
-				return printJSON(batches)
-			}
-			for _, files := range batches {
-				fmt.Println(shell.Join(jobfiles.Delivery{Files: files}.Arguments()))
-			}
-			return nil
-		}),
-	}
 }

@@ -45,12 +45,11 @@ func timingsCommand() *cli.Command {
 	}}
 }
 
-func readTimings(c *cli.Context, anyName bool) (map[string]junit.Timing, error) {
+func readTimings(c *cli.Context, reader timings.Reader) (map[string]junit.Timing, error) {
 	paths, err := operands(c)
 	if err != nil {
 		return nil, err
 	}
-	reader := timings.Reader{AnyName: anyName}
 	if checkout := c.String("checkout"); checkout != "" {
 		listing, err := jobfiles.ListHere(c.Context, checkout, "", jobfiles.Selection{Glob: []string{"**"}})
 		if err != nil {
@@ -66,7 +65,7 @@ func readTimings(c *cli.Context, anyName bool) (map[string]junit.Timing, error) 
 }
 
 func importTimings(c *cli.Context, store *balance.Store) error {
-	read, err := readTimings(c, false)
+	read, err := readTimings(c, timings.Reader{})
 	if err != nil {
 		return err
 	}

@@ -9,35 +9,18 @@ import (
 	"gitlab.com/ptb-ci/ptb/internal/sim"
 )
 
-const mostNodes = 200 // that parallel: allows
+const (
+	mostNodes = 200 // that parallel: allows
+	// Cutting is worth naming if the longest file takes this many times a node's share.
+	worthCutting = 1.1
+)
 
-// world estimates each file's time in this run, by scaling the guesses of its batch to what the batch took.
-func (g *Group) world(run balance.RunRecord) (w sim.World, files []policy.File) {
-	type batch struct{ node, number int }
-	guessed, took := map[batch]float64{}, map[batch]float64{}
-	for _, a := range run.Assignments {
-		guessed[batch{a.Node, a.Batch}] += a.Guess
+// longest is the seconds of what sets the floor.
+func (g *Group) longest() float64 {
+	if len(g.Floor) == 0 {
+		return 0
 	}
-	w = sim.World{Actual: map[string]float64{}, Startup: g.Startup}
-	for _, a := range g.Attempts {
-		for _, b := range a.Batches {
-			startup := g.Startup
-			if g.Warm && b.Number > 1 {
-				startup = 0
-			}
-			if b.State == Passed || b.State == Failed {
-				took[batch{a.Node, b.Number}] = max(b.Seconds-startup, b.Seconds/10)
-			}
-		}
-	}
-	for _, a := range run.Assignments {
-		b, seconds := batch{a.Node, a.Batch}, a.Guess
-		if t, ended := took[b]; ended {
-			seconds *= t / guessed[b]
-		}
-		w.Actual[a.Path], files = seconds, append(files, policy.File{Path: a.Path, Seconds: a.Guess})
-	}
-	return w, files
+	return g.Floor[0].Seconds
 }
 
 func evenNodes(w sim.World, nodes int) sim.World {
@@ -50,7 +33,7 @@ func evenNodes(w sim.World, nodes int) sim.World {
 
 func (g *Group) advise(run balance.RunRecord) {
 	w, files := g.world(run)
-	if g.Floor = sim.Floor(w.Actual, g.Nodes); !g.Finished || g.Pending > 0 {
+	if g.Floor = g.floor(run, w); !g.Finished || g.Pending+g.PendingPieces > 0 {
 		return
 	}
 	// The other ways get the same late starts as this run had.
@@ -61,12 +44,23 @@ func (g *Group) advise(run balance.RunRecord) {
 		}
 	}
 	g.ByCount = w.ByCount(files).End
+	queue := func(w sim.World) float64 {
+		return w.Queue(files, policy.Policy{Warm: g.Warm}, policy.Experience{Startup: g.Startup}).End
+	}
+	if g.Pieces > 0 {
+		g.Uncut = queue(w)
+	}
 	if g.NewFiles > g.Files/2 {
 		g.Advice = append(g.Advice, "Most files had no history. The next pipeline will be balanced by what this one taught.")
 		return
 	}
-	queue := func(w sim.World) float64 {
-		return w.Queue(files, policy.Policy{Warm: g.Warm}, policy.Experience{Startup: g.Startup}).End
+	share := work(w) / float64(g.Nodes)
+	if g.Cut { // the times of its cases aren't on record, but cutting comes close to an even finish
+		g.adviseOnNodes(func(nodes int) float64 { return g.Startup + max(work(w)/float64(nodes), g.longest()) })
+		return
+	}
+	if g.Warm && g.longest() > worthCutting*share {
+		g.Advice = append(g.Advice, fmt.Sprintf("A node's share is only %s. With --cut, the nodes would share the cases of longer files.", human.Seconds(share)))
 	}
 	split := func(w sim.World) float64 { return w.Split(files).End }
 	// A slow node passes for slow files here, which flatters a split. So that must beat the simulated queue too.

@@ -19,6 +19,7 @@ func (r Report) HTML(w io.Writer) error {
 		"count":   human.Count,
 		"percent": func(part, whole float64) string { return fmt.Sprintf("%.2f", min(100, 100*part/max(whole, 1e-9))) },
 		"times":   func(a, b float64) float64 { return a * b },
+		"minus":   func(a, b float64) float64 { return a - b },
 		"even":    func(p Point) float64 { return p.Busy / float64(p.Nodes) },
 		"tallest": func(points []Point) (seconds float64) {
 			for _, p := range points {

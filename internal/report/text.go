@@ -30,6 +30,9 @@ func (g Group) Headline() string {
 	if !g.Finished {
 		text += fmt.Sprintf(", unfinished with %d pending", g.Pending)
 	}
+	if g.PendingPieces > 0 {
+		text += fmt.Sprintf(", and %s that no node has claimed", human.Count(g.PendingPieces, "piece"))
+	}
 	return text
 }
 
@@ -39,6 +42,22 @@ func (a Attempt) Label() string {
 		return fmt.Sprintf("%d retry", a.Node)
 	}
 	return fmt.Sprint(a.Node)
+}
+
+// Load says how many files the attempt ran, and how many pieces.
+func (a Attempt) Load() string {
+	if a.Pieces > 0 {
+		return fmt.Sprintf("%d + %s", a.Files, human.Count(a.Pieces, "piece"))
+	}
+	return fmt.Sprint(a.Files)
+}
+
+// Content says what the batch ran.
+func (b Batch) Content() string {
+	if b.Piece != nil {
+		return fmt.Sprintf("%s of %s", human.Count(b.Piece.Cases, "case"), b.Piece.File)
+	}
+	return human.Count(b.Files, "file")
 }
 
 // Absence says why a row has no batches.
@@ -59,7 +78,7 @@ func (g Group) Timeline(span float64) string {
 			_, _ = fmt.Fprintf(table, "%s\t%s\t0\t\t\t\n", a.Label(), a.Absence())
 			continue
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%s\n", a.Label(), a.bar(span), a.Files, human.Seconds(a.Expected), human.Seconds(a.Seconds), human.Seconds(a.Idle))
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", a.Label(), a.bar(span), a.Load(), human.Seconds(a.Expected), human.Seconds(a.Seconds), human.Seconds(a.Idle))
 	}
 	_ = table.Flush()
 	return out.String()
@@ -68,11 +87,17 @@ func (g Group) Timeline(span float64) string {
 func (a Attempt) bar(span float64) string {
 	cells := []rune(strings.Repeat(" ", barWidth))
 	cell := func(seconds float64) int { return min(barWidth, int(math.Round(seconds/span*barWidth))) }
-	for i := cell(a.End()); i < cell(a.End()+a.Idle); i++ {
-		cells[i] = '·'
+	idle := func(from, to float64) {
+		for i := cell(from); i < cell(to); i++ {
+			cells[i] = '·'
+		}
+	}
+	idle(a.End(), a.End()+a.IdleAtEnd())
+	for _, b := range a.Batches {
+		idle(b.Start-b.Waited, b.Start)
 	}
 	marks := map[State]rune{Failed: '✗', Running: '▶', Lost: '?'}
-	for n, b := range a.Batches {
+	for n, b := range a.Ran() {
 		mark, special := marks[b.State]
 		if !special {
 			mark = []rune("█▓")[n%2]
@@ -96,9 +121,17 @@ func (g Group) Findings() []string {
 	if g.ByCount > 0 {
 		lines = append(lines, fmt.Sprintf("A split by count would have taken about %s.", human.Seconds(g.ByCount)))
 	}
+	if g.Uncut > 0 {
+		lines = append(lines, fmt.Sprintf("Nodes put back %s. With whole files it would have taken about %s.", human.Count(g.Pieces, "piece"), human.Seconds(g.Uncut)))
+	}
+	for _, a := range g.Attempts {
+		if carried := len(a.Batches) - len(a.Ran()); carried > 0 {
+			lines = append(lines, fmt.Sprintf("Job %d, a retry of node %d, left out %d of its batches, which had passed already.", a.Job, a.Node, carried))
+		}
+	}
 	var giants []string
 	for _, giant := range g.Floor {
-		giants = append(giants, fmt.Sprintf("%s (%s)", giant.Path, human.Seconds(giant.Seconds)))
+		giants = append(giants, fmt.Sprintf("%s (%s)", giant.Name(), human.Seconds(giant.Seconds)))
 	}
 	if len(giants) > 0 {
 		lines = append(lines, "The floor is set by "+strings.Join(giants, ", ")+".")

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -15,6 +16,7 @@ type Assumptions struct {
 	Startup float64
 	Drift   float64 // the standard deviation of the logarithm of a file's time, from run to run
 	Policy  policy.Policy
+	Load    float64 // as in World
 }
 
 // Cost is what a way of sharing takes, on average.
@@ -25,23 +27,29 @@ type Cost struct {
 
 // Forecast compares the ways for one node count.
 type Forecast struct {
-	Nodes int  `json:"nodes"`
-	Count Cost `json:"count"`
-	Split Cost `json:"split"`
-	Queue Cost `json:"queue"`
-	Warm  Cost `json:"warm"` // the queue, with one process a node
+	Nodes int   `json:"nodes"`
+	Count Cost  `json:"count"`
+	Split Cost  `json:"split"`
+	Queue Cost  `json:"queue"`
+	Warm  Cost  `json:"warm"`          // the queue, with one process a node
+	Cut   *Cost `json:"cut,omitempty"` // the same with --cut, if the times of cases are known
 }
 
 // Forecast plays a suite whose timings are learned. The same input gives the same answer.
-func (a Assumptions) Forecast(files []policy.File, nodes int) Forecast {
+// It plays cutting too if it is given the cases of any file, whose times must add up to that file's.
+func (a Assumptions) Forecast(files []policy.File, cases map[string][]Case, nodes int) Forecast {
 	rounds := min(max(50_000/len(files), 1), 20)
 	rng, f := rand.New(rand.NewPCG(1, 1)), Forecast{Nodes: nodes}
 	var prior policy.Experience
 	warm := a.Policy
 	warm.Warm = true
+	known := KeptTimes(cases, nodes)
+	if len(cases) > 0 {
+		f.Cut = &Cost{}
+	}
 	// The first round only teaches the queue its start-up cost.
 	for round := range rounds + 1 {
-		w := World{Actual: make(map[string]float64, len(files)), Startup: a.Startup}
+		w := World{Actual: make(map[string]float64, len(files)), Startup: a.Startup, Load: a.Load}
 		for _, file := range files {
 			w.Actual[file.Path] = file.Seconds * math.Exp(rng.NormFloat64()*a.Drift-a.Drift*a.Drift/2)
 		}
@@ -53,8 +61,26 @@ func (a Assumptions) Forecast(files []policy.File, nodes int) Forecast {
 			f.Queue.add(queue, rounds)
 			f.Warm.add(w.Queue(files, warm, policy.Experience{}), rounds)
 		}
+		if f.Cut != nil && round > 0 {
+			w.Cases = scaled(cases, w.Actual)
+			f.Cut.add(w.Cut(files, known, a.Policy), rounds)
+		}
 	}
 	return f
+}
+
+// scaled stretches each file's cases so that they add up to the given seconds.
+func scaled(cases map[string][]Case, seconds map[string]float64) map[string][]Case {
+	all := make(map[string][]Case, len(cases))
+	for path, file := range cases {
+		if before := total(file); before > 0 {
+			all[path] = slices.Clone(file)
+			for i := range file {
+				all[path][i].Seconds *= seconds[path] / before
+			}
+		}
+	}
+	return all
 }
 
 func (c *Cost) add(o Outcome, rounds int) {
@@ -62,18 +88,31 @@ func (c *Cost) add(o Outcome, rounds int) {
 	c.RunnerMinutes += o.Busy / 60 / float64(rounds)
 }
 
-// Giant is a file that is long beside a node's share.
+// Giant is a file, or a case of one, that is long beside a node's share.
 type Giant struct {
 	Path    string  `json:"path"`
+	Case    string  `json:"case,omitempty"`
 	Seconds float64 `json:"seconds"`
 }
 
-// Floor lists the longest file, which no run can be shorter than, and up to
-// four more that are over half of a node's share.
-func Floor(seconds map[string]float64, nodes int) (giants []Giant) {
+// Name is the file's path, and the case if it is one.
+func (g Giant) Name() string {
+	if g.Case == "" {
+		return g.Path
+	}
+	return fmt.Sprintf("%q in %s", g.Case, g.Path)
+}
+
+// Floor lists the longest file, which no run can be shorter than, and up to four more that are
+// over half of a node's share. A file that can be cut is in longestCases, and counts as that case.
+func Floor(seconds map[string]float64, longestCases map[string]Case, nodes int) (giants []Giant) {
 	var total float64
 	for path, s := range seconds {
-		giants, total = append(giants, Giant{path, s}), total+s
+		giant := Giant{Path: path, Seconds: s}
+		if c, cut := longestCases[path]; cut {
+			giant.Case, giant.Seconds = c.Name, min(c.Seconds, s)
+		}
+		giants, total = append(giants, giant), total+s
 	}
 	slices.SortFunc(giants, func(a, b Giant) int { return cmp.Or(cmp.Compare(b.Seconds, a.Seconds), cmp.Compare(a.Path, b.Path)) })
 	count := min(1, len(giants))

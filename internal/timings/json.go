@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -40,8 +42,8 @@ func readPairs(decoder *json.Decoder) (durations, error) {
 	return values, nil
 }
 
-// readJSON sums the durations by file.
-func readJSON(r io.Reader, read func(*json.Decoder) (durations, error)) (junit.Report, error) {
+// readJSON sums the durations by file, and calls visit for each that is of a single case.
+func readJSON(r io.Reader, read func(*json.Decoder) (durations, error), visit func(junit.Case)) (junit.Report, error) {
 	decoder := json.NewDecoder(r)
 	values, err := read(decoder)
 	if err != nil {
@@ -51,14 +53,18 @@ func readJSON(r io.Reader, read func(*json.Decoder) (durations, error)) (junit.R
 		return junit.Report{}, errors.New("more follows its JSON; give each object or list as a file of its own")
 	}
 	files := map[string]junit.Timing{}
-	for key, value := range values {
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		value := values[key]
 		seconds, err := strconv.ParseFloat(string(value), 64)
 		if err != nil || seconds < 0 || seconds > junit.MaxSeconds {
 			return junit.Report{}, fmt.Errorf("%.200q has %.40s; give a number of seconds, without quotes, from 0 to a week's", key, value)
 		}
-		name, _, _ := strings.Cut(key, "::")
+		name, test, isCase := strings.Cut(key, "::")
 		name = junit.Clean(strings.TrimSpace(name))
 		files[name] = junit.Timing{Seconds: files[name].Seconds + seconds}
+		if isCase && visit != nil {
+			visit(junit.Case{File: name, Name: test, Seconds: seconds})
+		}
 	}
 	return junit.Report{Files: files, Cases: len(values)}, nil
 }

@@ -27,9 +27,12 @@ type Reader struct {
 	Checkout *junit.Matcher // the project's files, if they are at hand
 	// AnyName lets a class or a suite stand for its file. That will do for a simulation.
 	AnyName bool
+	// Cases, if it isn't nil, gets the times of single cases.
+	Cases *Cases
 }
 
 // Read reads the files at the paths. A test file that is in several gets their mean.
+// If its cases are read too, each case gets its mean and the file their sum, since the reports of several nodes may each have a part of it.
 // It also returns a sample of a name that it had to leave out.
 func (r Reader) Read(paths []string) (all map[string]junit.Timing, leftOut string, err error) {
 	all, counts := map[string]junit.Timing{}, map[string]float64{}
@@ -51,6 +54,13 @@ func (r Reader) Read(paths []string) (all map[string]junit.Timing, leftOut strin
 			return nil, "", fmt.Errorf("reading %s: there are over %d test files, the limit for one group", path, balance.MaxFiles)
 		}
 	}
+	for name, cases := range r.Cases.ByFile() {
+		timing := junit.Timing{Failed: all[name].Failed}
+		for _, c := range cases {
+			timing.Seconds += c.Seconds
+		}
+		all[name] = timing
+	}
 	return all, leftOut, nil
 }
 
@@ -63,15 +73,20 @@ func (r Reader) readFile(path string) (report junit.Report, err error) {
 	if info, err := file.Stat(); err == nil && info.Size() > maxBytes {
 		return report, errors.New("it is over the limit of 1 GB")
 	}
+	var cases []junit.Case
+	var visit func(junit.Case)
+	if r.Cases != nil {
+		visit = func(c junit.Case) { cases = append(cases, c) }
+	}
 	text := bufio.NewReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
 	head, err := text.Peek(1024)
 	switch head = bytes.TrimSpace(head); {
 	case bytes.HasPrefix(head, []byte("{")):
-		report, err = readJSON(text, readObject)
+		report, err = readJSON(text, readObject, visit)
 	case bytes.HasPrefix(head, []byte("[")):
-		report, err = readJSON(text, readPairs)
+		report, err = readJSON(text, readPairs, visit)
 	case bytes.HasPrefix(head, []byte("<")):
-		report, err = junit.Read(text, r)
+		report, err = junit.ReadCases(text, r, visit)
 	case len(head) == 0 && errors.Is(err, io.EOF):
 		err = errors.New("it is empty")
 	case err == nil || errors.Is(err, io.EOF):
@@ -83,6 +98,7 @@ func (r Reader) readFile(path string) (report junit.Report, err error) {
 	case report.Cases == 0:
 		return report, errors.New("it has no timings")
 	case len(report.Files) > 0:
+		r.Cases.add(report, cases)
 		return report, nil
 	}
 	return report, errors.New("it names no test files; give --checkout if it has class names, or turn on the reporter's file attribute (jest-junit: addFileAttribute)")

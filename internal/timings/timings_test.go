@@ -1,6 +1,7 @@
 package timings
 
 import (
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -46,6 +47,30 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		if got, err := readText(t, text); err != nil || len(got) != 1 || got["t/test_a.py"].Seconds != 3 {
 			t.Errorf("%q: %v, %v", text, got, err)
 		}
+	}
+}
+
+func TestCasesAddUpOverTheReportsOfSeveralNodes(t *testing.T) {
+	var paths []string
+	for i, text := range []string{
+		// The suite's time has a second of set-up, and two cases share a name.
+		`<testsuite file="a.rb" time="4"><testcase name="y" time="1"/><testcase name="x" time="1.5"/><testcase name="y" time="0.5"/></testsuite>`,
+		`<testsuite><testcase file="a.rb" name="z" time="5"/></testsuite>`,
+		`{"a.rb::z": 7, "b.py::C::t[a::b]": 2, "whole.py": 9}`,
+		`<testsuites name="jest tests"><testsuite><testcase file="c.test.js" name="t" time="1"/></testsuite></testsuites>`,
+	} {
+		paths = append(paths, filepath.Join(t.TempDir(), fmt.Sprint(i)))
+		if err := os.WriteFile(paths[i], []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var cases Cases
+	files, _, err := Reader{Cases: &cases}.Read(paths)
+	if got, want := fmt.Sprint(cases.ByFile()), "map[a.rb:[{y 2} {x 2} {z 6}] b.py:[{C::t[a::b] 2}]]"; err != nil || got != want {
+		t.Errorf("got %s, want %s: %v", got, want, err)
+	}
+	if files["a.rb"].Seconds != 10 || files["whole.py"].Seconds != 9 || files["c.test.js"].Seconds != 1 {
+		t.Errorf("got %v", files)
 	}
 }
 
