@@ -42,8 +42,10 @@ func total(cases []Case) (seconds float64) {
 }
 
 const (
-	// A worker pulses every second. To stay quick, a simulated one does so at most this many times in a node's share.
-	pulseEvery, mostPulses = 1, 300
+	// A worker thinks of cutting every second. To stay quick, a simulated one ticks at most this many times in a node's share.
+	tickEvery, mostTicks = 1, 300
+	// It pulses at a tick once this part of its time so far has passed since its last pulse, or so many seconds.
+	pulsePart, slowestPulse = 0.05, 5
 	// Between two cases a worker thinks of cutting at most this often.
 	thinkEvery = 0.05
 )
@@ -53,7 +55,7 @@ type cutRun struct {
 	World
 	policy   policy.Policy
 	known    CaseTimes
-	pulse    float64 // the seconds between a node's pulses
+	tick     float64 // the seconds between a node's ticks
 	progress policy.Progress
 	queue    []policy.File
 	pieces   []piece // that are pending
@@ -81,9 +83,9 @@ func (w World) Cut(files []policy.File, known CaseTimes, p policy.Policy) Outcom
 	for _, i := range q.Order {
 		r.queue, work = append(r.queue, files[i]), work+w.Actual[files[i].Path]
 	}
-	r.pulse = max(pulseEvery, work/float64(len(w.Nodes))/mostPulses)
+	r.tick = max(tickEvery, work/float64(len(w.Nodes))/mostTicks)
 	for i, n := range w.Nodes {
-		r.nodes[i] = cutNode{run: r, index: i, speed: n.Speed, next: n.Start, nextPulse: math.Inf(1)}
+		r.nodes[i] = cutNode{run: r, index: i, speed: n.Speed, next: n.Start, nextTick: math.Inf(1)}
 	}
 	for {
 		first := &r.nodes[0]

@@ -188,7 +188,7 @@ func TestAPiecePaysForLoadingItsFile(t *testing.T) {
 	cases := map[string][]Case{"long": {{"a", 100}, {"b", 100}}}
 	w := World{Actual: byFile(cases), Cases: cases, Nodes: []Node{{Speed: 1}, {Speed: 1}}, Load: 5}
 	o := w.Cut(guessed(w.Actual, w.Actual), KeptTimes(cases, 2), policy.Policy{})
-	if o.Pieces != 1 || o.Cases != 2 || o.End < 105 || o.End > 105+pulseEvery {
+	if o.Pieces != 1 || o.Cases != 2 || o.End < 105 || o.End > 105+tickEvery {
 		t.Errorf("each node should run one case, and the second after loading the file: %+v", o)
 	}
 }

@@ -13,10 +13,10 @@ type cutNode struct {
 	index int
 	speed float64
 
-	next, nextPulse float64 // when what it does now ends, and when it next pulses
+	next, nextTick  float64 // when what it does now ends, and when it next ticks
 	booted          bool
 	caseEnded       bool // until then, a case that seems overdue may be the application's boot
-	thought         float64
+	thought, pulsed float64
 
 	batch   []*part // that are left, starting with the one in hand
 	took    float64 // by the batch so far, without the boot
@@ -43,14 +43,16 @@ type part struct {
 
 type caseInHand struct{ guess, began float64 }
 
-func (n *cutNode) due() float64 { return min(n.next, n.nextPulse) }
+func (n *cutNode) due() float64 { return min(n.next, n.nextTick) }
 
 func (n *cutNode) act() {
 	switch now := n.due(); {
 	case now < n.next:
-		n.nextPulse += n.run.pulse
+		n.nextTick += n.run.tick
+		if now-n.pulsed+tickEvery/2.0 > min(max(pulsePart*(now-n.run.Nodes[n.index].Start), tickEvery), slowestPulse) {
+			n.pulse(now)
+		}
 		n.cut(now)
-		n.pulse(now)
 	case len(n.batch) == 0:
 		n.claim(now)
 	default:
@@ -63,7 +65,7 @@ func (n *cutNode) claim(now float64) {
 	n.batch, n.took, n.partial = r.claim(n.index), 0, false
 	switch {
 	case len(n.batch) > 0:
-		n.next, n.nextPulse, n.heldUntil, n.mayCut = now+call, now+r.pulse, now, true
+		n.next, n.nextTick, n.heldUntil, n.mayCut = now+call, now+r.tick, now, true
 		if !n.booted {
 			n.next, n.booted = now+r.Startup/n.speed, true
 		}
@@ -71,10 +73,10 @@ func (n *cutNode) claim(now float64) {
 			n.next += r.Load / n.speed
 		}
 	case r.shouldWait():
-		n.next = now + r.pulse
+		n.next = now + r.tick
 	default:
 		n.next, r.progress.Nodes[n.index].Left = math.Inf(1), true
-		r.outcome.Busy += min(now, max(r.outcome.End, r.Nodes[n.index].Start)) - r.Nodes[n.index].Start
+		r.outcome.Busy += now - r.Nodes[n.index].Start
 	}
 }
 
@@ -100,7 +102,7 @@ func (n *cutNode) step(now float64) {
 	}
 	n.batch, n.partial = n.batch[1:], n.partial || p.cut
 	if len(n.batch) == 0 {
-		n.nextPulse, n.heldUntil, n.mayCut = math.Inf(1), 0, false
+		n.nextTick, n.heldUntil, n.mayCut = math.Inf(1), 0, false
 		n.run.finish(n.index, now, n.took, n.partial)
 	}
 }
@@ -146,6 +148,7 @@ func (n *cutNode) held(parts []*part, now float64) (seconds float64) {
 }
 
 func (n *cutNode) pulse(now float64) {
+	n.pulsed = now
 	n.heldUntil, n.mayCut = now+n.held(n.batch, now), slices.ContainsFunc(n.batch, func(p *part) bool { return len(p.cases) > 0 })
 }
 
