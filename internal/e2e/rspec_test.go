@@ -114,9 +114,32 @@ func TestRSpecFailures(t *testing.T) {
 	if r = s.cancelledInHang(s.plain(queue + "--glob 'spec/hang/*' -- rspec")); r.Status != "canceled" || s.notes(r) != "boot before after" {
 		t.Errorf("the hooks noted %q in %s", s.notes(r), r)
 	}
-	s.red(s.loneNode(s.plain(queue+"-- rspec --pattern 'spec/{a_spec,*_check}.rb'")), 1, "RSpec would also run spec/new_check.rb", "--glob")
+	s.red(s.loneNode(s.plain(queue+"-- rspec --pattern 'spec/{a_spec,*_check}.rb'")), 1, "also selects spec/new_check.rb", "--glob")
+	s.red(s.loneNode(s.plain(queue+"--glob spec/a_spec.rb -- rspec --dry-run")), 1, "--dry-run runs no example")
 	s.red(s.loneNode(s.plain(queue+"-- ruby old.rb")), 1, "RSpec 3.7.1 is too old")
 	s.red(s.loneNode(s.plain(queue+"--glob spec/a_spec.rb -- sh -c 'rspec; rspec'")), 1, "starts RSpec more than once")
+}
+
+func TestRSpecLoadsLaterBatchesAsBeforeAnyHook(t *testing.T) {
+	ts.Need(t, "rspec")
+	files := map[string]string{
+		".rspec": "--require helper", "lib/shop.rb": "", "spec/data/one.txt": "",
+		"spec/helper.rb": specHelper + `RSpec.configure do |config|
+			config.before(:suite) { Dir.chdir("lib"); ENV.delete("API_KEY"); ENV["HOOK"] = "hook" }
+		end`,
+	}
+	var expected []string
+	for _, name := range []string{"a", "b", "c", "d"} {
+		expected = append(expected, name+" in lib with [nil, \"hook\", \"loaded\"]")
+		files["spec/"+name+"_spec.rb"] = fmt.Sprintf(`require "./lib/shop"; note "load"; ENV["SET_%s"] = "loaded"
+			RSpec.describe("api", if: ENV["API_KEY"] && !ENV["HOOK"]) do
+				Dir["spec/data/*.txt"].each { it { note "run"; ran "%[1]s in #{File.basename(Dir.pwd)} with #{ENV.values_at("API_KEY", "HOOK", "SET_%[1]s")}" } }
+			end`, name)
+	}
+	s := frameworkSite(t, files)
+	r := s.loneNode(s.plain("ptb queue --framework rspec -- rspec").With("API_KEY=key"))
+	s.passes(r, expected...)
+	s.says(s.notes(r), "run load")
 }
 
 func TestRSpecFiltersSeeTheWholeSuite(t *testing.T) {

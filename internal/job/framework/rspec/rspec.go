@@ -2,14 +2,14 @@
 package rspec
 
 import (
-	_ "embed"
+	"embed"
 
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 	"gitlab.com/ptb-ci/ptb/internal/job/framework/ruby"
 )
 
-//go:embed adapter.rb
-var adapter string
+//go:embed *.rb
+var adapter embed.FS
 
 // Framework implements framework.Framework.
 type Framework struct{}

@@ -62,16 +62,12 @@ module PtbAdapter
       @paths = Json.field(start, "all").to_h { |path| [PtbAdapter.canonical(path), path] }
       @first_batch = Json.field(start, "files").map { |path| PtbAdapter.canonical(path) }
       @label = Json.field(start, "label").first
-      @usual_glob = start.include?('"usual_glob":true')
+      @root = "#{File.realpath(Dir.pwd)}/".force_encoding(Encoding::UTF_8)
       @quoted = {}
       @events = @named = @pid = nil
     end
 
     attr_reader :first_batch
-
-    def usual_glob?
-      @usual_glob
-    end
 
     def all
       @all ||= @paths.keys.sort
@@ -133,18 +129,13 @@ module PtbAdapter
       refuse("#{framework} #{version} is too old for --framework; upgrade to #{oldest} or later, or leave the flag out")
     end
 
-    # Fails a job that named no files, if a plain run would have test files that this run lacks.
-    def check_usual_glob(framework, files)
-      missing = files.reject { |file| listed?(file) }
-      return if missing.empty? || !usual_glob?
-
-      emit(:failure, text: "#{framework} would also run #{some(missing)}, which the usual glob doesn't list; " \
-                           "name the test files with --glob")
+    # Takes the test files of a plain run, and names those that this run lacks.
+    def name_unlisted(files)
+      files.each { |file| emit(:unlisted, file) unless listed?(file) }
     end
 
-    def some(files)
-      names = files.sort.first(3).map { |file| file.delete_prefix("#{PtbAdapter.canonical(Dir.pwd)}/") }.join(", ")
-      files.size > 3 ? "#{names} and #{files.size - 3} more" : names
+    def relative(file)
+      file.delete_prefix(@root)
     end
 
     # SimpleCov keeps one result for each name, so a node's later process would replace the first one's.

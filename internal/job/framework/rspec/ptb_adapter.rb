@@ -4,165 +4,11 @@
 # the spec files, and running their groups. Both then go on, batch by batch, inside one report.
 
 require_relative "ptb_channel"
+require_relative "ptb_loading_state"
+require_relative "ptb_spec_files"
 
 module PtbAdapter
   OLDEST_RSPEC = "3.8"
-
-  # Says which of the run's files RSpec's own configuration selects.
-  class Selection
-    def initialize(channel, config, paths)
-      @config = config
-      config.files_or_directories_to_run = config.default_path if paths.empty?
-      @selected = table(config.files_to_run)
-      @only_selected = channel.usual_glob? || paths.any?
-      folders = config.exclude_pattern.empty? ? [] : [config.default_path, "."]
-      @excluded = table(folders.flat_map { |folder| config.send(:get_matching_files, folder, config.exclude_pattern) })
-      @pattern_rules = config.pattern != config.class.new.pattern
-      @folder = "#{PtbAdapter.canonical(File.expand_path(config.default_path))}/"
-      channel.check_usual_glob("RSpec", @selected.keys)
-    end
-
-    # The job's own glob can add files of which the configuration says nothing, such as those outside spec/.
-    def include?(file)
-      return true if @selected.key?(file)
-
-      !(@only_selected || @excluded.key?(file) || (@pattern_rules && file.start_with?(@folder)))
-    end
-
-    private
-
-    def table(paths)
-      paths.to_h { |path| [PtbAdapter.canonical(path), true] }
-    end
-  end
-
-  # Loads spec files, and knows which file each top-level group runs with.
-  class SpecFiles
-    Loaded = Struct.new(:groups, :seconds, :error)
-
-    def initialize(channel)
-      @channel = channel
-      @groups = Hash.new { |groups, file| groups[file] = [] }
-      @loaded = {}
-      @mentions = {}
-      @boot_groups = []
-      @unlisted = []
-      @loading = 0
-      @selection = nil
-    end
-
-    attr_writer :selection
-
-    # Hears of each top-level group. If one spec file has required another, the group is the latter's.
-    def record(group)
-      @first_group_at ||= PtbAdapter.now
-      file = PtbAdapter.loading_file
-      if !@selection
-        (@channel.listed?(file) ? @groups[file] : @boot_groups) << group
-      elsif @loading.positive? # otherwise an example has defined it, for its own use
-        (@channel.listed?(file) && @selection.include?(file) ? @groups[file] : @unlisted) << group
-      end
-    end
-
-    # Loads a file of this node's batch. Every node has the groups that --require
-    # defines, so those run with the first file of the whole run.
-    def take(file)
-      loaded = @selection.include?(file) ? load_once(file) : Loaded.new([], 0)
-      loaded.groups = (loaded.error ? [] : @groups[file]) + @unlisted.slice!(0..-1)
-      loaded.groups += @boot_groups if file == @channel.all.first
-      loaded
-    end
-
-    # Loads files ahead, whichever node will run them, until the block is satisfied.
-    def look_ahead(mentioning = nil)
-      @channel.all.each do |file|
-        next if @loaded.key?(file) || !@selection.include?(file) || (mentioning && !mentions?(file, mentioning))
-
-        outside_any_group { load_once(file) }
-        break if block_given? && yield
-      end
-    end
-
-    private
-
-    def mentions?(file, pattern)
-      @mentions.fetch([file, pattern]) { |key| @mentions[key] = File.file?(file) && pattern.match?(File.binread(file)) }
-    end
-
-    def outside_any_group
-      state = RSpec::Support.thread_local_data
-      inside = state.delete(:in_example_group)
-      yield
-    ensure
-      state[:in_example_group] = inside if inside
-    end
-
-    def load_once(file)
-      @loaded.fetch(file) do
-        @loaded[file] = loaded = Loaded.new([], 0)
-        loaded.seconds = seconds_without_boot { load(file) } unless @groups[file].any? && $LOADED_FEATURES.include?(file)
-        RSpec.configuration.loaded_spec_files << file
-        loaded
-      rescue RSpec::Support::AllExceptionsExceptOnesWeMustNotRescue => e
-        loaded.error = e
-        loaded
-      end
-    end
-
-    # What a file requires above its first group, such as rails_helper, is paid once by the node.
-    def seconds_without_boot
-      features = $LOADED_FEATURES.size
-      began = PtbAdapter.now
-      @first_group_at = nil
-      @loading += 1
-      yield
-      began = @first_group_at || PtbAdapter.now if $LOADED_FEATURES.size > features
-      PtbAdapter.now - began
-    ensure
-      @loading -= 1
-    end
-  end
-
-  # Some filters apply only if an example somewhere in the suite matches them. A node
-  # loads only its own files, so it first loads those that could hold such an example.
-  class SuiteWideFilters
-    FOCUS = /^\s*(RSpec\.)?(f(it|describe|context|specify|example|feature|scenario)|focus)[ ({]|:focus\b|\bfocus:/.freeze
-
-    def initialize(files, config, world)
-      @files = files
-      @config = config
-      @world = world
-      @settled = nil
-    end
-
-    def settle
-      @files.look_ahead(FOCUS) unless @settled
-      rules = @config.inclusion_filter.rules
-      drop_unmatched(rules) if run_all_if_unmatched? && rules != @settled
-      @settled = rules.dup
-    end
-
-    private
-
-    # RSpec 4 has no such setting.
-    def run_all_if_unmatched?
-      @config.respond_to?(:run_all_when_everything_filtered?) && @config.run_all_when_everything_filtered? && !@config.only_failures?
-    end
-
-    def drop_unmatched(rules)
-      @checked = 0
-      return if rules.empty? || match?
-
-      @files.look_ahead { match? } unless rules.keys == [:focus]
-      rules.clear unless @matched
-    end
-
-    def match?
-      groups = @world.example_groups.drop(@checked)
-      @checked += groups.size
-      @matched = @config.filter_manager.prune(groups.flat_map(&:descendants).flat_map(&:examples)).any?
-    end
-  end
 
   # One run of RSpec, which serves all of a node's batches.
   class Suite
@@ -174,6 +20,7 @@ module PtbAdapter
       @world = world
       @paths = paths
       @files = SpecFiles.new(channel)
+      @state = LoadingState.new
       @filters = SuiteWideFilters.new(@files, config, world)
       intercept
     end
@@ -189,6 +36,7 @@ module PtbAdapter
       reporter.register_listener(self, :example_started, *OUTCOMES.keys)
       groups = in_order(@batch).values.flatten # before the report starts, so that it shows a random order's seed
       reporter.report(@world.example_count(groups)) do
+        @state.remember
         @started = reporter.registered_listeners(:start)
         @hooks_run = before_suite_hooks.dup
         @config.with_suite_hooks { run_batches }
@@ -212,14 +60,15 @@ module PtbAdapter
 
     def intercept
       files = @files
+      state = @state
       suite = self
-      @config.backtrace_exclusion_patterns += [/ptb_adapter\.rb/]
+      @config.backtrace_exclusion_patterns += [Regexp.new(Regexp.escape(File.join(__dir__, "ptb_")))]
       @config.define_singleton_method(:load_spec_files) { suite.load_first_batch }
       @world.example_groups.each { |group| files.record(group) }
       @world.example_groups.define_singleton_method(:<<) { |group| super(group).tap { files.record(group) } }
       # A plain run has loaded every spec file, so one may use the shared examples of another.
       @world.shared_example_group_registry.define_singleton_method(:find) do |*lookup|
-        files.look_ahead(/shared_(examples|context)/) { super(*lookup) } unless super(*lookup)
+        state.restored { files.look_ahead(/shared_(examples|context)/) { super(*lookup) } } unless super(*lookup)
         super(*lookup)
       end
     end
@@ -229,6 +78,7 @@ module PtbAdapter
         @channel.emit(:began, file)
         [file, @files.take(file)]
       end
+      @channel.refuse("--dry-run runs no example, so the job would pass untested; take it out of RSpec's options") if @config.dry_run?
       @filters.settle
       @world.instance_variable_set(:@descending_declaration_line_numbers_by_file, nil) # for a path with :LINE
       @channel.name_coverage
@@ -252,7 +102,7 @@ module PtbAdapter
           return halt if @world.wants_to_quit
         end
         files = @channel.next_batch
-        @batch = files.empty? ? {} : load_batch(files)
+        @batch = files.empty? ? {} : @state.restored { load_batch(files) }
         catch_up
       end
     end
@@ -277,7 +127,7 @@ module PtbAdapter
       start = RSpec::Core::Notifications::StartNotification.new(0, 0)
       (reporter.registered_listeners(:start) - @started).each { |listener| (@started << listener).last.start(start) }
       hooks = before_suite_hooks.reject { |hook| @hooks_run.any? { |other| other.equal?(hook) } }
-      return if hooks.empty? || @config.dry_run?
+      return if hooks.empty?
 
       @hooks_run += hooks
       @config.send(:run_suite_hooks, "a `before(:suite)` hook", hooks)

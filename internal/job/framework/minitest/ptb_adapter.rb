@@ -6,121 +6,11 @@
 # Every file is loaded because any file can add cases to a class of another, by reopening it, its
 # parent or a module. A node that loaded only its own files would skip those cases unnoticed.
 
+require_relative "ptb_catalog"
 require_relative "ptb_channel"
 
 module PtbAdapter
   OLDEST_MINITEST = "5.11"
-
-  # Watches the command load its test files, and then says which file each case runs with.
-  class Catalog
-    TEST_FILE = /(\Atest_.*|_test|_spec)\.rb\z/.freeze
-    HELPER = /(helpers?|test_case)\.rb\z/.freeze
-    MAX_FAILED_BOOTS = 5
-
-    def initialize(channel)
-      @channel = channel
-      @basenames = channel.all.to_h { |file| [File.basename(file, ".rb").b, true] }
-      @opened_in = Hash.new { |files, suite| files[suite] = [] }.compare_by_identity
-      @defined_in = Hash.new { |files, suite| files[suite] = {} }.compare_by_identity
-      @canonical = Hash.new { |paths, path| paths[path] = PtbAdapter.canonical(path) }
-      @broken = {}
-      @loading = @any_loaded = false
-      @exited_in = nil
-    end
-
-    attr_reader :exited_in
-
-    # Runs a require. If a test file fails to load, the command goes on to the next.
-    def requiring(feature, &require)
-      file = listed_file(feature) unless @loading
-      return yield unless file
-
-      @channel.open("Minitest")
-      load_test_file(file, &require)
-    end
-
-    def opened(suite)
-      file = PtbAdapter.loading_file
-      @opened_in[suite] |= [file] if file
-    end
-
-    # Two files may define one method, and nodes may load them in different orders. All nodes must choose the same file.
-    def defined(suite, name)
-      @defined_in[suite][name.to_s] = [@defined_in[suite][name.to_s], source(suite, name)].compact.min
-    end
-
-    # After exit(0), Minitest runs only what has been loaded so far. Under require, the command can go on instead.
-    def exiting
-      file = PtbAdapter.loading_file
-      @exited_in = file if !@loading && file && (@channel.listed?(file) || test_file?(file) || HELPER.match?(file.b))
-    end
-
-    def broken?(file)
-      @broken.key?(file)
-    end
-
-    # For each file of the run that the command has loaded, its classes with their methods' names.
-    def cases
-      features = $LOADED_FEATURES.select { |path| @basenames.key?(File.basename(path, ".rb").b) }.map(&@canonical)
-      loaded = (features + @broken.keys + @opened_in.values.flatten).uniq
-      Minitest::Runnable.runnables.each_with_object(loaded.to_h { |file| [file, {}] }) do |suite, cases|
-        suite.runnable_methods.each do |name|
-          file = file_of(suite, name)
-          ((cases[file] ||= {})[suite] ||= []) << name
-        end
-      end
-    end
-
-    def test_file?(file)
-      TEST_FILE.match?(File.basename(file).b) && !HELPER.match?(file.b)
-    end
-
-    private
-
-    def listed_file(feature)
-      path = File.path(feature)
-      return unless @basenames.key?(File.basename(path, ".rb").b)
-
-      file = @canonical[File.expand_path("#{path.delete_suffix('.rb')}.rb")]
-      file if @channel.listed?(file)
-    end
-
-    def load_test_file(file)
-      @loading = true
-      yield.tap { @any_loaded = true }
-    rescue StandardError, ScriptError, SystemExit, SystemStackError => e
-      @broken[file] = true
-      $stderr.puts "Failed to load #{file}:", e.full_message(highlight: false)
-      @channel.refuse("the first #{@broken.size} test files failed to load; see the errors above") if hopeless?
-      false
-    ensure
-      @loading = false
-    end
-
-    # When the application can't boot, each file would try to boot it again.
-    def hopeless?
-      !@any_loaded && @broken.size >= MAX_FAILED_BOOTS
-    end
-
-    def source(suite, name)
-      path, = suite.instance_method(name).source_location if suite.method_defined?(name)
-      path && @canonical[path]
-    end
-
-    # A case runs with the file that defines it, and an inherited one with the file of its class.
-    # Cases in a helper run with the first file of the whole run. A test file outside the run keeps its own.
-    def file_of(suite, name)
-      source = @defined_in[suite][name.to_s] || source(suite, name)
-      openers = @opened_in[suite]
-      listed = openers.select { |file| @channel.listed?(file) }
-      return source if openers.include?(source) && (@channel.listed?(source) || test_file?(source))
-      return listed.min if listed.any?
-
-      outside = openers.select { |file| test_file?(file) }.min
-      own = @channel.listed?(source) && (!outside || @defined_in[suite].key?(name.to_s))
-      own ? source : outside || @channel.all.first
-    end
-  end
 
   # Passes each case's result to ptb. A case that goes to a worker thread or process ends later than its file's turn.
   class Results
@@ -195,8 +85,7 @@ module PtbAdapter
 
     # The block runs Minitest's known classes.
     def run(&run_suites)
-      warn_of_unloaded
-      @channel.check_usual_glob("Minitest", @cases.reject { |_, suites| suites.empty? }.keys)
+      @channel.name_unlisted(@cases.reject { |_, suites| suites.empty? }.keys)
       @channel.emit(:one_batch, text: "the tests fork workers of their own, as Rails's parallelize does") if forks?
       batch = @channel.first_batch
       until batch.empty?
@@ -256,12 +145,6 @@ module PtbAdapter
 
     def forks?
       workers && !workers.is_a?(Minitest::Parallel::Executor)
-    end
-
-    def warn_of_unloaded
-      files = @channel.all.select { |file| !@cases.key?(file) && @catalog.test_file?(file) }
-      files = files.grep_v(%r{/test/(system|dummy|fixtures)/}) if @channel.usual_glob?
-      @channel.emit(:warning, text: "the command doesn't load #{@channel.some(files)}, so those tests don't run") if files.any?
     end
 
     # As in a plain run, the classes that run in parallel come last, so that they don't overlap the others.
@@ -394,7 +277,7 @@ module PtbAdapter
       CHANNEL.open("Minitest")
       CHANNEL.need_version("Minitest", Minitest::VERSION, OLDEST_MINITEST)
       exited = CATALOG.exited_in
-      CHANNEL.refuse("#{CHANNEL.some([exited])} called exit while the command was loading the tests; remove that call") if exited
+      CHANNEL.refuse("#{CHANNEL.relative(exited)} called exit while the command was loading the tests; remove that call") if exited
       true
     end
   end
