@@ -65,7 +65,7 @@ func TestMinitestRunsEachCaseOnce(t *testing.T) {
 	s.passes(s.loneNode(s.plain(queue+"--exclude test/reopen_test.rb -- "+loadTests("**/*")+"--name '/^A#/'")), "a A", "shared A")
 	r := s.loneNode(s.plain(queue + "-- " + loadTests("a")))
 	s.passes(r, "in the helper", "a A", "shared A")
-	s.says(r.Log, "the command doesn't load test/[id] (x)/-é_test.rb, test/b_test.rb")
+	s.says(r.Log, "minitest leaves out 7 listed files", "test/b_test.rb")
 }
 
 func TestMinitestFailures(t *testing.T) {
@@ -133,6 +133,8 @@ func TestMinitestUnderRails(t *testing.T) {
 	if s.passes(r, names...); s.notes(r) != "boot" || !strings.Contains(r.Log, "3 runs") || strings.Contains(r.Log, "ptb: warning") {
 		t.Errorf("expected one ordinary run, but the helper noted %q in %s", s.notes(r), r)
 	}
+
+	s.says(r.Log, "leaves out 1 listed file", "test/system/browser_test.rb")
 
 	job := s.jobOf(jobs["rails"], executable).With("PARALLEL_WORKERS=2", "PTB_GLOB=test/models/*")
 	job.Script = append(job.Script, `echo "$(cat test/reports/*.xml | grep -o '<testcase' | wc -l) cases"`)

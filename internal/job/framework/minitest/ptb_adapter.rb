@@ -6,68 +6,15 @@
 # Every file is loaded because any file can add cases to a class of another, by reopening it, its
 # parent or a module. A node that loaded only its own files would skip those cases unnoticed.
 
+require_relative "ptb_cases"
 require_relative "ptb_catalog"
 require_relative "ptb_channel"
+require_relative "ptb_ending"
+require_relative "ptb_results"
+require_relative "ptb_steering"
 
 module PtbAdapter
   OLDEST_MINITEST = "5.11"
-
-  # Passes each case's result to ptb. A case that goes to a worker thread or process ends later than its file's turn.
-  class Results
-    def initialize(channel, fail_fast)
-      @channel = channel
-      @fail_fast = fail_fast
-      @lock = Mutex.new
-      @waiting = Hash.new { |files, id| files[id] = [] }
-      @worker_seconds = Hash.new(0.0)
-      @file = nil
-    end
-
-    attr_writer :file
-
-    def handed_to_worker(suite, name)
-      @lock.synchronize do
-        @waiting["#{suite.name}##{name}"] << @file
-        @worker_seconds[@file] += 1e-6
-      end
-    end
-
-    def began(suite, name)
-      id = "#{suite.name}##{name}"
-      @lock.synchronize { @channel.emit(:began, @waiting.fetch(id, []).first || @file, id: id) }
-    end
-
-    def ended(result)
-      id = "#{result.respond_to?(:klass) ? result.klass : result.class.name}##{result.name}"
-      @lock.synchronize do
-        file = @waiting.fetch(id, []).shift
-        @worker_seconds[file] += result.time.to_f.abs if file
-        @channel.emit(outcome(result), file || @file, id: id)
-        @channel.emit(:halted, text: "--fail-fast") if @fail_fast && outcome(result) == :failed
-      end
-    end
-
-    def used_workers?(file)
-      @lock.synchronize { @worker_seconds.key?(file) }
-    end
-
-    # Divides the time among the files whose cases the workers have all ended.
-    def share_among_workers(seconds)
-      total = @worker_seconds.values.sum
-      unfinished = @waiting.values.flatten
-      shares = @worker_seconds.transform_values { |own| seconds * own / total }
-      [@worker_seconds, @waiting].each(&:clear)
-      shares.reject { |file, _| unfinished.include?(file) }
-    end
-
-    private
-
-    def outcome(result)
-      return :skipped if result.skipped?
-
-      result.passed? ? :passed : :failed
-    end
-  end
 
   # One run of Minitest, which serves all of a node's batches.
   class Suite
@@ -75,17 +22,18 @@ module PtbAdapter
       @channel = channel
       @catalog = catalog
       @reporter = reporter
-      @cases = catalog.cases
-      @results = Results.new(channel, options[:fail_fast])
-      @random = Random.new(options[:seed].to_i)
+      @by_file = catalog.cases
+      @cases = Cases.new(channel, @by_file, options)
+      @results = Results.new(channel, @cases, options[:fail_fast], workers && !forks? ? workers.size : 1)
       @interrupt = options[:fail_fast] ? "--fail-fast" : "an interrupt"
-      @selected = @workers_began = nil
+      @workers_began = nil
+      @ended = @broken = false
       intercept
     end
 
     # The block runs Minitest's known classes.
     def run(&run_suites)
-      @channel.name_unlisted(@cases.reject { |_, suites| suites.empty? }.keys)
+      @channel.name_unlisted(@by_file.reject { |_, suites| suites.empty? }.keys)
       @channel.emit(:one_batch, text: "the tests fork workers of their own, as Rails's parallelize does") if forks?
       batch = @channel.first_batch
       until batch.empty?
@@ -95,13 +43,17 @@ module PtbAdapter
         wait_for_threads
         batch = @channel.next_batch
       end
+      @ended = true
     rescue Interrupt
       @channel.emit(:halted, text: @interrupt)
       raise
     end
 
-    def narrow(suite, names)
-      @selected&.key?(suite) ? names & @selected[suite] : names
+    # Comes after the other after_run hooks, unless one of them has raised.
+    def after_run
+      return unless @ended && !@broken && @reporter.reporters.all? { |reporter| reporter.passed? || counts_cases?(reporter) }
+
+      Ending.expect(@channel, @reporter.passed? ? 0 : 1)
     end
 
     def close_workers_files
@@ -123,6 +75,11 @@ module PtbAdapter
 
     private
 
+    # Any other reporter that fails the run may have a reason of its own. The second kind is of the minitest-reporters gem.
+    def counts_cases?(reporter)
+      reporter.is_a?(Minitest::StatisticsReporter) || reporter.class.name.to_s.end_with?("::DelegateReporter")
+    end
+
     def intercept
       suite = self
       results = @results
@@ -130,9 +87,8 @@ module PtbAdapter
       @reporter.define_singleton_method(:record) { |result| results.ended(result).then { super(result) } }
       @reporter.define_singleton_method(:report) { suite.close_workers_files.then { super() }.tap { suite.name_reports } }
       workers&.define_singleton_method(:<<) { |work| results.handed_to_worker(*work.first(2)).then { super(work) } }
-      narrowing = Module.new { define_method(:runnable_methods) { suite.narrow(self, super()) } }
-      divided = @cases.values.flat_map(&:keys).group_by(&:itself).select { |_, files| files.size > 1 }.keys
-      divided.each { |klass| klass.singleton_class.prepend(narrowing.dup) }
+      # Minitest would queue all cases at once, and ptb could then neither cut nor stop them.
+      @cases.before_asking = results.method(:wait_for_idle_worker) if workers && !forks?
     end
 
     # Since version 7, Rails wraps the real executor, and leaves it unused for a small suite.
@@ -149,44 +105,27 @@ module PtbAdapter
 
     # As in a plain run, the classes that run in parallel come last, so that they don't overlap the others.
     def run_batch(batch, &run_suites)
-      ignored, files = batch.shuffle(random: @random).partition { |file| !@cases.key?(file) }
+      files, ignored = batch.partition { |file| @by_file.key?(file) }
       ignored.each { |file| @channel.emit(:ignored, file) }
+      classes = @cases.begin_batch(files)
       @serial_seconds = {}
-      files.each { |file| run_serial(file, &run_suites) }
+      classes.each do |file, (serial, parallel)|
+        @serial_seconds[file] = run_classes(file, serial, &run_suites)
+        close(file, 0) if parallel.empty? && !@results.used_workers?(file)
+      end
       @workers_began = PtbAdapter.now
-      files.each { |file| run_parallel(file, &run_suites) }
+      classes.each do |file, (_, parallel)|
+        seconds = run_classes(file, parallel, &run_suites)
+        close(file, seconds) unless parallel.empty? || @results.used_workers?(file)
+      end
     end
 
-    def run_serial(file, &run_suites)
+    # Returns the seconds that it took.
+    def run_classes(file, classes, &run_suites)
       began = PtbAdapter.now
-      run_suites_of(file, @cases[file].reject { |klass, _| parallel?(klass) }, &run_suites)
-      @serial_seconds[file] = PtbAdapter.now - began
-      close(file, 0) unless @results.used_workers?(file) || @cases[file].any? { |klass, _| parallel?(klass) }
-    end
-
-    def run_parallel(file, &run_suites)
-      cases = @cases[file].select { |klass, _| parallel?(klass) }
-      return if cases.empty?
-
-      began = PtbAdapter.now
-      run_suites_of(file, cases, &run_suites)
-      close(file, PtbAdapter.now - began) unless @results.used_workers?(file)
-    end
-
-    def parallel?(klass)
-      %i[run_order test_order].any? { |order| klass.respond_to?(order) && klass.public_send(order) == :parallel }
-    end
-
-    def run_suites_of(file, cases)
-      return if cases.empty?
-
-      known = Minitest::Runnable.runnables.dup
-      @channel.emit(:began, @results.file = file)
-      Minitest::Runnable.runnables.replace((@selected = cases).keys)
-      yield
-    ensure
-      Minitest::Runnable.runnables.replace(known) if known
-      @selected = nil
+      @channel.emit(:began, @results.file = file) if classes.any?
+      classes.each { |klass| @cases.run(file, klass, &run_suites) }
+      PtbAdapter.now - began
     end
 
     def wait_for_threads
@@ -198,7 +137,9 @@ module PtbAdapter
     end
 
     def close(file, parallel_seconds)
-      @channel.emit(@catalog.broken?(file) ? :broken : :finished, file, seconds: @serial_seconds[file] + parallel_seconds)
+      broken = @catalog.broken?(file) || @results.broken?(file)
+      @broken ||= broken
+      @channel.emit(broken ? :broken : :finished, file, seconds: @serial_seconds[file] + parallel_seconds)
     end
   end
 
@@ -231,6 +172,7 @@ module PtbAdapter
       when "Minitest::Runnable"
         mod.singleton_class.prepend(Definitions)
         Minitest.singleton_class.prepend(Runner)
+        Minitest.after_run { Runner.suite&.after_run } if Minitest.respond_to?(:after_run) # the first to be added runs last
         @runnable = mod
       when "MiniTest::Unit"
         CHANNEL.open("Minitest")
@@ -248,12 +190,17 @@ module PtbAdapter
 
   # Takes over the first run of a process. One that a test starts is left alone.
   module Runner
+    class << self
+      attr_accessor :suite
+    end
+
     # Minitest 6 calls the same step run_all_suites.
     %i[__run run_all_suites].each do |step|
       define_method(step) do |reporter, options|
         next super(reporter, options) unless Runner.take_over?
 
-        Suite.new(CHANNEL, CATALOG, reporter, options).run { super(reporter, options) }
+        Runner.suite = Suite.new(CHANNEL, CATALOG, reporter, options)
+        Runner.suite.run { super(reporter, options) }
       end
     end
 

@@ -4,22 +4,24 @@
 # the spec files, and running their groups. Both then go on, batch by batch, inside one report.
 
 require_relative "ptb_channel"
+require_relative "ptb_ending"
+require_relative "ptb_examples"
 require_relative "ptb_loading_state"
 require_relative "ptb_spec_files"
+require_relative "ptb_steering"
 
 module PtbAdapter
   OLDEST_RSPEC = "3.8"
 
   # One run of RSpec, which serves all of a node's batches.
   class Suite
-    OUTCOMES = { example_passed: :passed, example_failed: :failed, example_pending: :skipped }.freeze
-
     def initialize(channel, config, world, paths)
       @channel = channel
       @config = config
       @world = world
       @paths = paths
       @files = SpecFiles.new(channel)
+      @examples = Examples.new(channel)
       @state = LoadingState.new
       @filters = SuiteWideFilters.new(@files, config, world)
       intercept
@@ -33,23 +35,16 @@ module PtbAdapter
     # Returns RSpec's exit code.
     def run
       @passed = true
-      reporter.register_listener(self, :example_started, *OUTCOMES.keys)
-      groups = in_order(@batch).values.flatten # before the report starts, so that it shows a random order's seed
-      reporter.report(@world.example_count(groups)) do
+      reporter.register_listener(@examples, *Examples::NOTIFICATIONS)
+      plan(@batch) # before the report starts, so that it shows a random order's seed
+      reporter.report(@world.example_count(@ordered.values.flatten)) do
         @state.remember
         @started = reporter.registered_listeners(:start)
         @hooks_run = before_suite_hooks.dup
         @config.with_suite_hooks { run_batches }
       end
+      Ending.expect(@channel, exit_code) unless @world.non_example_failure || @world.wants_to_quit
       exit_code
-    end
-
-    def example_started(notification)
-      @channel.emit(:began, @file, id: notification.example.id)
-    end
-
-    OUTCOMES.each do |name, outcome|
-      define_method(name) { |notification| @channel.emit(outcome, @file, id: notification.example.id) }
     end
 
     private
@@ -93,16 +88,22 @@ module PtbAdapter
       end
     end
 
+    def plan(batch)
+      @batch = batch
+      @ordered = in_order(batch)
+      @examples.begin_batch(batch, @ordered)
+    end
+
     def run_batches
       return @channel.emit(:halted, text: "a before(:suite) hook") if @world.wants_to_quit
 
       until @batch.empty?
-        in_order(@batch).each do |file, groups|
+        @ordered.each do |file, groups|
           run_file(file, groups, @batch[file])
           return halt if @world.wants_to_quit
         end
         files = @channel.next_batch
-        @batch = files.empty? ? {} : @state.restored { load_batch(files) }
+        @state.restored { plan(files.empty? ? {} : load_batch(files)) }
         catch_up
       end
     end
@@ -113,7 +114,7 @@ module PtbAdapter
 
     # The configured order, except that a file's groups stay together.
     def in_order(batch)
-      files = batch.flat_map { |file, loaded| loaded.groups.map { |group| [group, file] } }.to_h
+      files = batch.flat_map { |file, taken| (taken.groups + taken.borrowed).map { |group| [group, file] } }.to_h
       ordered = @config.ordering_registry.fetch(:global).order(files.keys).group_by { |group| files[group] }
       batch.transform_values { [] }.reject { |file, _| ordered.key?(file) }.merge(ordered)
     end
@@ -133,18 +134,22 @@ module PtbAdapter
       @config.send(:run_suite_hooks, "a `before(:suite)` hook", hooks)
     end
 
-    def run_file(file, groups, loaded)
+    # Another process may borrow a helper's group for another file, so its failure can't be retried as this file's case.
+    def run_file(file, groups, taken)
       return @channel.emit(:ignored, file) if groups.empty? && !@selection.include?(file)
 
-      @channel.emit(:began, @file = file)
+      @channel.emit(:began, @examples.file = file)
       began = PtbAdapter.now
+      failed = []
       broken = fails_outside_examples? do
-        reporter.notify_non_example_exception(loaded.error, "An error occurred while loading #{relative(file)}.") if loaded.error
-        groups.each { |group| @passed = false unless group.run(reporter) }
+        reporter.notify_non_example_exception(taken.error, "An error occurred while loading #{relative(file)}.") if taken.error
+        failed = groups.reject { |group| group.run(reporter) }
       end
-      return unless groups.flat_map(&:descendant_filtered_examples).all? { |example| example.execution_result.status }
+      @passed &&= failed.empty?
+      return unless @examples.all_ended?(groups)
 
-      @channel.emit(broken ? :broken : :finished, file, seconds: loaded.seconds + PtbAdapter.now - began)
+      seconds = (taken.again ? 0 : taken.seconds) + PtbAdapter.now - began
+      @channel.emit(broken || (failed & taken.borrowed).any? ? :broken : :finished, file, seconds: seconds)
     end
 
     def relative(file)

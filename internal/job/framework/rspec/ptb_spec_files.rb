@@ -34,11 +34,14 @@ module PtbAdapter
   # Loads spec files, and knows which file each top-level group runs with.
   class SpecFiles
     Loaded = Struct.new(:groups, :seconds, :error)
+    # The groups are the same on every node. The borrowed ones are of helpers that this file was the first to require here.
+    Taken = Struct.new(:groups, :borrowed, :seconds, :error, :again)
 
     def initialize(channel)
       @channel = channel
       @groups = Hash.new { |groups, file| groups[file] = [] }
       @loaded = {}
+      @taken = {}
       @mentions = {}
       @boot_groups = []
       @unlisted = []
@@ -62,10 +65,9 @@ module PtbAdapter
     # Loads a file of this node's batch. Every node has the groups that --require
     # defines, so those run with the first file of the whole run.
     def take(file)
-      loaded = @selection.include?(file) ? load_once(file) : Loaded.new([], 0)
-      loaded.groups = (loaded.error ? [] : @groups[file]) + @unlisted.slice!(0..-1)
-      loaded.groups += @boot_groups if file == @channel.all.first
-      loaded
+      loaded = @selection.include?(file) ? load_once(file) : Loaded.new(@groups[file], 0)
+      groups = file == @channel.all.first ? loaded.groups + @boot_groups : loaded.groups
+      @taken[file] = Taken.new(groups, @unlisted.slice!(0..-1), loaded.seconds, loaded.error, @taken.key?(file))
     end
 
     # Loads files ahead, whichever node will run them, until the block is satisfied.
@@ -96,6 +98,7 @@ module PtbAdapter
       @loaded.fetch(file) do
         @loaded[file] = loaded = Loaded.new([], 0)
         loaded.seconds = seconds_without_boot { load(file) } unless @groups[file].any? && $LOADED_FEATURES.include?(file)
+        loaded.groups = @groups[file].dup # a later file that requires this one defines them a second time
         RSpec.configuration.loaded_spec_files << file
         loaded
       rescue RSpec::Support::AllExceptionsExceptOnesWeMustNotRescue => e

@@ -31,6 +31,11 @@ module PtbAdapter
     Module.instance_method(:name).bind(mod).call
   end
 
+  # Valid UTF-8, whatever the value's own encoding.
+  def self.text(value)
+    value.to_s.dup.force_encoding(Encoding::UTF_8).scrub("?")
+  end
+
   # The part of JSON that ptb and its adapters exchange.
   module Json
     STRING = /"(?:[^"\\]|\\.)*"/.freeze
@@ -49,9 +54,13 @@ module PtbAdapter
       strings(text[/"#{name}":(\[(?:#{STRING},?)*\]|#{STRING})/, 1] || "")
     end
 
+    # A list of hashes whose values are text.
+    def self.objects(list)
+      "[#{list.map { |fields| "{#{fields.map { |name, value| "\"#{name}\":#{quote(value)}" }.join(',')}}" }.join(',')}]"
+    end
+
     def self.quote(value)
-      text = value.to_s.dup.force_encoding(Encoding::UTF_8).scrub
-      "\"#{text.gsub(/["\\\x00-\x1f]/) { |character| format('\\u%04x', character.ord) }}\""
+      "\"#{PtbAdapter.text(value).gsub(/["\\\x00-\x1f]/) { |character| format('\\u%04x', character.ord) }}\""
     end
   end
 
@@ -63,11 +72,17 @@ module PtbAdapter
       @first_batch = Json.field(start, "files").map { |path| PtbAdapter.canonical(path) }
       @label = Json.field(start, "label").first
       @root = "#{File.realpath(Dir.pwd)}/".force_encoding(Encoding::UTF_8)
+      @steered = start.include?('"steered":true')
+      @lock = Mutex.new
       @quoted = {}
       @events = @named = @pid = nil
     end
 
     attr_reader :first_batch
+
+    def steered?
+      @steered
+    end
 
     def all
       @all ||= @paths.keys.sort
@@ -99,7 +114,7 @@ module PtbAdapter
       File.exist?(File.join(FOLDER, "taken"))
     end
 
-    def emit(kind, file = nil, id: nil, seconds: nil, text: nil)
+    def emit(kind, file = nil, id: nil, seconds: nil, text: nil, cases: nil)
       return unless Process.pid == @pid # a test has forked
 
       line = +"{\"event\":\"#{kind}\""
@@ -107,15 +122,21 @@ module PtbAdapter
       line << ",\"case\":" << Json.quote(id) if id
       line << ",\"seconds\":#{seconds.to_f}" if seconds
       line << ",\"text\":" << Json.quote(text) if text
-      @events.write(line << "}\n")
+      line << ",\"cases\":" << Json.objects(cases) if cases
+      @lock.synchronize { @events.write(line << "}\n") }
+    end
+
+    # Sends an event that ptb answers with a list.
+    def request(kind, file = nil, id: nil)
+      return [] unless Process.pid == @pid
+
+      emit(kind, file, id: id)
+      Json.strings(@answers.gets("\n") || "")
     end
 
     # The next files, or none when the node is done.
     def next_batch
-      return [] unless Process.pid == @pid
-
-      emit(:next)
-      Json.strings(@answers.gets("\n") || "").map { |path| PtbAdapter.canonical(path) }
+      request(:next).map { |path| PtbAdapter.canonical(path) }
     end
 
     def refuse(text)
@@ -136,6 +157,11 @@ module PtbAdapter
 
     def relative(file)
       file.delete_prefix(@root)
+    end
+
+    # A case's name without what differs from one process to the next: the project's folder, and objects' addresses.
+    def case_name(text)
+      PtbAdapter.text(text).gsub(@root, "").gsub(/:0x\h{8,}/, "")
     end
 
     # SimpleCov keeps one result for each name, so a node's later process would replace the first one's.
