@@ -124,7 +124,8 @@ func TestMinitestUnderRails(t *testing.T) {
 	names := []string{"Cart", "Price", "Tax"}
 	for _, name := range names {
 		files["test/models/"+name+"_test.rb"] = fmt.Sprintf(`require "test_helper"
-			class %sTest < ActiveSupport::TestCase; test("it works") { ran %[1]q; refute ENV["FAIL"] }; end`, name)
+			class %sTest < ActiveSupport::TestCase; test("it works") { ran %[1]q; refute ENV["FAIL"] }
+			test("luck") { ran "flaky"; assert File.read(ENV["RECORD"]).scan("flaky")[1] } if ENV["FLAKE"]; end`, name)
 	}
 	s := frameworkSite(t, files, names...)
 	const executable = "chmod +x bin/rails"
@@ -144,6 +145,10 @@ func TestMinitestUnderRails(t *testing.T) {
 	}
 	s.says(r.Log, "so ptb starts one process a batch", "3 cases")
 
+	// The forked workers get only the case that is to run again.
+	r = s.run(s.plain("ptb queue --framework minitest --retry-tests 1 --glob test/models/Tax_test.rb -- ruby bin/rails test").With("PARALLEL_WORKERS=2", "FLAKE=1"))
+	s.passes(r, "Tax", "flaky", "flaky")
+
 	r = s.loneNode(s.plain("ptb queue --framework minitest -- ruby bin/rails test --fail-fast").With("FAIL=1"))
 	if s.red(r, 1, "--fail-fast ended the run early"); len(s.ran(r)) != 1 {
 		t.Errorf("expected one case to run in %s", r)
@@ -160,15 +165,22 @@ func TestMinitestVersions(t *testing.T) {
 				"Rakefile": rakefile,
 				"test/test_helper.rb": `require "minitest/autorun"; puts "Minitest #{Minitest::VERSION}"
 					def ran(name); File.write(ENV["RECORD"], "#{name}\n", mode: "a"); end`,
-				"test/a_test.rb":       testClass("A", `def test_a; ran "a"; end`),
+				"test/a_test.rb":       testClass("A", `def test_a; ran "a"; end; def test_b; ran "b"; end`),
 				"test/reopen_test.rb":  testClass("A", `def test_later; ran "later"; end`),
 				"test/threads_test.rb": testClass("Threads", `parallelize_me!; def test_it; ran "thread"; end`),
+				"test/flaky_test.rb":   testClass("Flaky", `def test_it; return unless ENV["FLAKE"]; ran "flaky"; assert File.read(ENV["RECORD"]).scan("flaky")[1]; end`),
 				"test/broken_test.rb":  `raise "no database" if ENV["BREAK"]`,
-			}, "a", "later", "thread")
+			}, "a", "b", "later", "thread")
 			path := "PATH=" + bin + ":$PATH"
 			r := s.loneNode(s.plain(path, "BREAK=1 MT_CPU=2 ptb queue --framework minitest -- rake test"))
-			s.red(r, 1, "Minitest "+version, "no database", "3 runs")
+			s.red(r, 1, "Minitest "+version, "no database", "5 runs")
 			s.eachFileOnce(r)
+
+			// The steps at which a case is asked for have other names in Minitest 6.
+			s.teach(map[string]float64{"test/a_test.rb": 1000})
+			r = s.loneNode(s.plain(path, "FLAKE=1 TESTOPTS=--exclude=test_later ptb queue --framework minitest --cut --retry-tests 1 -- rake test"))
+			s.passes(r, "a", "b", "thread", "flaky", "flaky")
+			s.says(r.Log, "put back 1 case of test/a_test.rb")
 
 			s.files = []string{"later"}
 			s.eachFileOnce(s.green(s.plain(path, "TESTOPTS=--name=test_later ptb split --framework minitest -- rake test").Parallel(2)...)...)

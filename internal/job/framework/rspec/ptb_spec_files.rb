@@ -12,7 +12,7 @@ module PtbAdapter
       @excluded = table(folders.flat_map { |folder| config.send(:get_matching_files, folder, config.exclude_pattern) })
       @pattern_rules = config.pattern != config.class.new.pattern
       @folder = "#{PtbAdapter.canonical(File.expand_path(config.default_path))}/"
-      @usual_folder = "#{File.realpath(Dir.pwd)}/spec/".force_encoding(Encoding::UTF_8)
+      @usual_folder = PtbAdapter.text("#{File.realpath(Dir.pwd)}/spec/")
       channel.name_unlisted(@selected.keys)
     end
 

@@ -71,7 +71,7 @@ module PtbAdapter
       @paths = Json.field(start, "all").to_h { |path| [PtbAdapter.canonical(path), path] }
       @first_batch = Json.field(start, "files").map { |path| PtbAdapter.canonical(path) }
       @label = Json.field(start, "label").first
-      @root = "#{File.realpath(Dir.pwd)}/".force_encoding(Encoding::UTF_8)
+      @root = PtbAdapter.text("#{File.realpath(Dir.pwd)}/")
       @steered = start.include?('"steered":true')
       @lock = Mutex.new
       @quoted = {}
