@@ -99,7 +99,7 @@ func TestMinitestFailures(t *testing.T) {
 		t.Errorf("the hooks noted %q in %s", s.notes(r), r)
 	}
 	s.red(s.loneNode(s.plain(queue+`ruby -Itest -e '%w[a load/exit z].each { load "test/#{_1}_test.rb" }'`)), 1, "test/load/exit_test.rb called exit")
-	s.red(s.loneNode(s.plain(queue+"ruby -Itest -rminitest/autorun test/new_spec.rb")), 1, "also selects test/new_spec.rb", "--glob")
+	s.red(s.loneNode(s.plain(queue+"ruby -Itest -rminitest/autorun test/new_spec.rb")), 1, `also selects "test/new_spec.rb"`, "--glob")
 	s.red(s.loneNode(s.plain(queue+`ruby -rminitest/autorun -e 'Minitest::VERSION.replace("5.10.3")'`)), 1, "Minitest 5.10.3 is too old")
 }
 

@@ -114,7 +114,7 @@ func TestRSpecFailures(t *testing.T) {
 	if r = s.cancelledInHang(s.plain(queue + "--glob 'spec/hang/*' -- rspec")); r.Status != "canceled" || s.notes(r) != "boot before after" {
 		t.Errorf("the hooks noted %q in %s", s.notes(r), r)
 	}
-	s.red(s.loneNode(s.plain(queue+"-- rspec --pattern 'spec/{a_spec,*_check}.rb'")), 1, "also selects spec/new_check.rb", "--glob")
+	s.red(s.loneNode(s.plain(queue+"-- rspec --pattern 'spec/{a_spec,*_check}.rb'")), 1, `also selects "spec/new_check.rb"`, "--glob")
 	s.red(s.loneNode(s.plain(queue+"--glob spec/a_spec.rb -- rspec --dry-run")), 1, "--dry-run runs no example")
 	s.red(s.loneNode(s.plain(queue+"-- ruby old.rb")), 1, "RSpec 3.7.1 is too old")
 	s.red(s.loneNode(s.plain(queue+"--glob spec/a_spec.rb -- sh -c 'rspec; rspec'")), 1, "starts RSpec more than once")
