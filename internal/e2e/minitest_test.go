@@ -65,7 +65,7 @@ func TestMinitestRunsEachCaseOnce(t *testing.T) {
 	s.passes(s.loneNode(s.plain(queue+"--exclude test/reopen_test.rb -- "+loadTests("**/*")+"--name '/^A#/'")), "a A", "shared A")
 	r := s.loneNode(s.plain(queue + "-- " + loadTests("a")))
 	s.passes(r, "in the helper", "a A", "shared A")
-	s.says(r.Log, "the command doesn't load test/[id] (x)/-é_test.rb, test/b_test.rb")
+	s.says(r.Log, "minitest leaves out 7 listed files", "test/b_test.rb")
 }
 
 func TestMinitestFailures(t *testing.T) {
@@ -99,7 +99,7 @@ func TestMinitestFailures(t *testing.T) {
 		t.Errorf("the hooks noted %q in %s", s.notes(r), r)
 	}
 	s.red(s.loneNode(s.plain(queue+`ruby -Itest -e '%w[a load/exit z].each { load "test/#{_1}_test.rb" }'`)), 1, "test/load/exit_test.rb called exit")
-	s.red(s.loneNode(s.plain(queue+"ruby -Itest -rminitest/autorun test/new_spec.rb")), 1, "Minitest would also run test/new_spec.rb", "--glob")
+	s.red(s.loneNode(s.plain(queue+"ruby -Itest -rminitest/autorun test/new_spec.rb")), 1, `also selects "test/new_spec.rb"`, "--glob")
 	s.red(s.loneNode(s.plain(queue+`ruby -rminitest/autorun -e 'Minitest::VERSION.replace("5.10.3")'`)), 1, "Minitest 5.10.3 is too old")
 }
 
@@ -124,7 +124,8 @@ func TestMinitestUnderRails(t *testing.T) {
 	names := []string{"Cart", "Price", "Tax"}
 	for _, name := range names {
 		files["test/models/"+name+"_test.rb"] = fmt.Sprintf(`require "test_helper"
-			class %sTest < ActiveSupport::TestCase; test("it works") { ran %[1]q; refute ENV["FAIL"] }; end`, name)
+			class %sTest < ActiveSupport::TestCase; test("it works") { ran %[1]q; refute ENV["FAIL"] }
+			test("luck") { ran "flaky"; assert File.read(ENV["RECORD"]).scan("flaky")[1] } if ENV["FLAKE"]; end`, name)
 	}
 	s := frameworkSite(t, files, names...)
 	const executable = "chmod +x bin/rails"
@@ -134,6 +135,8 @@ func TestMinitestUnderRails(t *testing.T) {
 		t.Errorf("expected one ordinary run, but the helper noted %q in %s", s.notes(r), r)
 	}
 
+	s.says(r.Log, "leaves out 1 listed file", "test/system/browser_test.rb")
+
 	job := s.jobOf(jobs["rails"], executable).With("PARALLEL_WORKERS=2", "PTB_GLOB=test/models/*")
 	job.Script = append(job.Script, `echo "$(cat test/reports/*.xml | grep -o '<testcase' | wc -l) cases"`)
 	r = s.loneNode(job)
@@ -141,6 +144,10 @@ func TestMinitestUnderRails(t *testing.T) {
 		t.Errorf("expected several processes in %s", r)
 	}
 	s.says(r.Log, "so ptb starts one process a batch", "3 cases")
+
+	// The forked workers get only the case that is to run again.
+	r = s.run(s.plain("ptb queue --framework minitest --retry-tests 1 --glob test/models/Tax_test.rb -- ruby bin/rails test").With("PARALLEL_WORKERS=2", "FLAKE=1"))
+	s.passes(r, "Tax", "flaky", "flaky")
 
 	r = s.loneNode(s.plain("ptb queue --framework minitest -- ruby bin/rails test --fail-fast").With("FAIL=1"))
 	if s.red(r, 1, "--fail-fast ended the run early"); len(s.ran(r)) != 1 {
@@ -158,15 +165,22 @@ func TestMinitestVersions(t *testing.T) {
 				"Rakefile": rakefile,
 				"test/test_helper.rb": `require "minitest/autorun"; puts "Minitest #{Minitest::VERSION}"
 					def ran(name); File.write(ENV["RECORD"], "#{name}\n", mode: "a"); end`,
-				"test/a_test.rb":       testClass("A", `def test_a; ran "a"; end`),
+				"test/a_test.rb":       testClass("A", `def test_a; ran "a"; end; def test_b; ran "b"; end`),
 				"test/reopen_test.rb":  testClass("A", `def test_later; ran "later"; end`),
 				"test/threads_test.rb": testClass("Threads", `parallelize_me!; def test_it; ran "thread"; end`),
+				"test/flaky_test.rb":   testClass("Flaky", `def test_it; return unless ENV["FLAKE"]; ran "flaky"; assert File.read(ENV["RECORD"]).scan("flaky")[1]; end`),
 				"test/broken_test.rb":  `raise "no database" if ENV["BREAK"]`,
-			}, "a", "later", "thread")
+			}, "a", "b", "later", "thread")
 			path := "PATH=" + bin + ":$PATH"
 			r := s.loneNode(s.plain(path, "BREAK=1 MT_CPU=2 ptb queue --framework minitest -- rake test"))
-			s.red(r, 1, "Minitest "+version, "no database", "3 runs")
+			s.red(r, 1, "Minitest "+version, "no database", "5 runs")
 			s.eachFileOnce(r)
+
+			// The steps at which a case is asked for have other names in Minitest 6.
+			s.teach(map[string]float64{"test/a_test.rb": 1000})
+			r = s.loneNode(s.plain(path, "FLAKE=1 TESTOPTS=--exclude=test_later ptb queue --framework minitest --cut --retry-tests 1 -- rake test"))
+			s.passes(r, "a", "b", "thread", "flaky", "flaky")
+			s.says(r.Log, "put back 1 case of test/a_test.rb")
 
 			s.files = []string{"later"}
 			s.eachFileOnce(s.green(s.plain(path, "TESTOPTS=--name=test_later ptb split --framework minitest -- rake test").Parallel(2)...)...)

@@ -31,6 +31,11 @@ module PtbAdapter
     Module.instance_method(:name).bind(mod).call
   end
 
+  # Valid UTF-8, whatever the value's own encoding.
+  def self.text(value)
+    value.to_s.dup.force_encoding(Encoding::UTF_8).scrub("?")
+  end
+
   # The part of JSON that ptb and its adapters exchange.
   module Json
     STRING = /"(?:[^"\\]|\\.)*"/.freeze
@@ -49,9 +54,13 @@ module PtbAdapter
       strings(text[/"#{name}":(\[(?:#{STRING},?)*\]|#{STRING})/, 1] || "")
     end
 
+    # A list of hashes whose values are text.
+    def self.objects(list)
+      "[#{list.map { |fields| "{#{fields.map { |name, value| "\"#{name}\":#{quote(value)}" }.join(',')}}" }.join(',')}]"
+    end
+
     def self.quote(value)
-      text = value.to_s.dup.force_encoding(Encoding::UTF_8).scrub
-      "\"#{text.gsub(/["\\\x00-\x1f]/) { |character| format('\\u%04x', character.ord) }}\""
+      "\"#{PtbAdapter.text(value).gsub(/["\\\x00-\x1f]/) { |character| format('\\u%04x', character.ord) }}\""
     end
   end
 
@@ -62,15 +71,17 @@ module PtbAdapter
       @paths = Json.field(start, "all").to_h { |path| [PtbAdapter.canonical(path), path] }
       @first_batch = Json.field(start, "files").map { |path| PtbAdapter.canonical(path) }
       @label = Json.field(start, "label").first
-      @usual_glob = start.include?('"usual_glob":true')
+      @root = PtbAdapter.text("#{File.realpath(Dir.pwd)}/")
+      @steered = start.include?('"steered":true')
+      @lock = Mutex.new
       @quoted = {}
       @events = @named = @pid = nil
     end
 
     attr_reader :first_batch
 
-    def usual_glob?
-      @usual_glob
+    def steered?
+      @steered
     end
 
     def all
@@ -103,7 +114,7 @@ module PtbAdapter
       File.exist?(File.join(FOLDER, "taken"))
     end
 
-    def emit(kind, file = nil, id: nil, seconds: nil, text: nil)
+    def emit(kind, file = nil, id: nil, seconds: nil, text: nil, cases: nil)
       return unless Process.pid == @pid # a test has forked
 
       line = +"{\"event\":\"#{kind}\""
@@ -111,15 +122,21 @@ module PtbAdapter
       line << ",\"case\":" << Json.quote(id) if id
       line << ",\"seconds\":#{seconds.to_f}" if seconds
       line << ",\"text\":" << Json.quote(text) if text
-      @events.write(line << "}\n")
+      line << ",\"cases\":" << Json.objects(cases) if cases
+      @lock.synchronize { @events.write(line << "}\n") }
+    end
+
+    # Sends an event that ptb answers with a list.
+    def request(kind, file = nil, id: nil)
+      return [] unless Process.pid == @pid
+
+      emit(kind, file, id: id)
+      Json.strings(@answers.gets("\n") || "")
     end
 
     # The next files, or none when the node is done.
     def next_batch
-      return [] unless Process.pid == @pid
-
-      emit(:next)
-      Json.strings(@answers.gets("\n") || "").map { |path| PtbAdapter.canonical(path) }
+      request(:next).map { |path| PtbAdapter.canonical(path) }
     end
 
     def refuse(text)
@@ -133,18 +150,18 @@ module PtbAdapter
       refuse("#{framework} #{version} is too old for --framework; upgrade to #{oldest} or later, or leave the flag out")
     end
 
-    # Fails a job that named no files, if a plain run would have test files that this run lacks.
-    def check_usual_glob(framework, files)
-      missing = files.reject { |file| listed?(file) }
-      return if missing.empty? || !usual_glob?
-
-      emit(:failure, text: "#{framework} would also run #{some(missing)}, which the usual glob doesn't list; " \
-                           "name the test files with --glob")
+    # Takes the test files of a plain run, and names those that this run lacks.
+    def name_unlisted(files)
+      files.each { |file| emit(:unlisted, file) unless listed?(file) }
     end
 
-    def some(files)
-      names = files.sort.first(3).map { |file| file.delete_prefix("#{PtbAdapter.canonical(Dir.pwd)}/") }.join(", ")
-      files.size > 3 ? "#{names} and #{files.size - 3} more" : names
+    def relative(file)
+      file.delete_prefix(@root)
+    end
+
+    # A case's name without what differs from one process to the next: the project's folder, and objects' addresses.
+    def case_name(text)
+      PtbAdapter.text(text).gsub(@root, "").gsub(/:0x\h{8,}/, "")
     end
 
     # SimpleCov keeps one result for each name, so a node's later process would replace the first one's.
