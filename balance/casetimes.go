@@ -35,6 +35,12 @@ func (c *call) addCaseTimes(ctx context.Context, conn *pgx.Conn, b *Batch) error
 // learnFromCuts changes a lesson so that a cut file teaches once, with the sum of its parts, when the last of them has ended.
 // It also keeps the times of the cases of long files.
 func (c *call) learnFromCuts(ctx context.Context, conn *pgx.Conn, l *lesson) error {
+	// A node that can't tell whether its pieces were stored takes no more. It has dropped
+	// their cases either way, so its part may be too short. Its retry teaches instead.
+	if c.Result.Last && c.Result.Partial {
+		l.samples = nil
+		return nil
+	}
 	return inTransaction(ctx, conn, func(tx pgx.Tx) error {
 		rows, _ := tx.Query(ctx, "SELECT DISTINCT file_id FROM test_balancing_pieces WHERE run_id = $1", c.run.id)
 		cut, err := pgx.CollectRows(rows, pgx.RowTo[int64])
@@ -47,8 +53,7 @@ func (c *call) learnFromCuts(ctx context.Context, conn *pgx.Conn, l *lesson) err
 				whole = append(whole, s)
 				continue
 			}
-			s.Seconds, err = c.addPart(ctx, tx, l.ids[s.Path], s.Seconds)
-			if err != nil {
+			if s, err = c.addPart(ctx, tx, l.ids[s.Path], s); err != nil {
 				return err
 			}
 			if s.Seconds > 0 {
@@ -70,20 +75,26 @@ func (c *call) learnFromCuts(ctx context.Context, conn *pgx.Conn, l *lesson) err
 	})
 }
 
-// addPart notes the time of this batch's part of a cut file. It returns the file's time if that was the last part, and otherwise 0.
-func (c *call) addPart(ctx context.Context, tx pgx.Tx, file int64, seconds float64) (sum float64, err error) {
+// addPart notes this batch's part of a cut file. If that was the last part, it returns the whole
+// file's sample, which is doubtful if any part's was. Otherwise the sample has no seconds.
+func (c *call) addPart(ctx context.Context, tx pgx.Tx, file int64, part policy.Sample) (policy.Sample, error) {
 	// Without the lock, two last parts could each miss the other.
 	if _, err := tx.Exec(ctx, "SELECT "+asyncCommit+" FROM test_balancing_runs WHERE id = $1 FOR UPDATE", c.run.id); err != nil {
-		return 0, err
+		return policy.Sample{}, err
 	}
-	tag, err := tx.Exec(ctx, "INSERT INTO test_balancing_part_times VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING", c.run.id, file, c.Node, c.After, seconds)
+	tag, err := tx.Exec(ctx, `
+		INSERT INTO test_balancing_part_times AS p VALUES ($1, $2, $3, $4, $5, $6)
+		ON CONFLICT (run_id, file_id, node_index, batch) DO UPDATE SET seconds = $5, doubtful = false WHERE p.doubtful AND NOT $6`,
+		c.run.id, file, c.Node, c.After, part.Seconds, part.OnlyIfNew)
 	if err != nil || tag.RowsAffected() == 0 {
-		return 0, err
+		return policy.Sample{}, err
 	}
+	whole := part
 	err = tx.QueryRow(ctx, `
-		SELECT CASE WHEN count(*) > (SELECT count(*) FROM test_balancing_pieces WHERE run_id = $1 AND file_id = $2) THEN sum(seconds) ELSE 0 END
-		FROM test_balancing_part_times WHERE run_id = $1 AND file_id = $2`, c.run.id, file).Scan(&sum)
-	return plausible(sum), err
+		SELECT CASE WHEN count(*) > (SELECT count(*) FROM test_balancing_pieces WHERE run_id = $1 AND file_id = $2) THEN sum(seconds) ELSE 0 END, bool_or(doubtful)
+		FROM test_balancing_part_times WHERE run_id = $1 AND file_id = $2`, c.run.id, file).Scan(&whole.Seconds, &whole.OnlyIfNew)
+	whole.Seconds = plausible(whole.Seconds)
+	return whole, err
 }
 
 func (c *call) keepCaseTimes(ctx context.Context, tx pgx.Tx, file int64, times map[string]float64) error {

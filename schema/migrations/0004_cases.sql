@@ -40,6 +40,7 @@ CREATE TABLE test_balancing_part_times (
     node_index int NOT NULL,
     batch      int NOT NULL,
     seconds    double precision NOT NULL,
+    doubtful   boolean NOT NULL, -- a case failed in it, so a retry's time replaces this one
     PRIMARY KEY (run_id, file_id, node_index, batch)
 );
 
