@@ -1,6 +1,7 @@
 package balance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -194,8 +195,11 @@ func (c *call) next(ctx context.Context, conn *pgx.Conn) (*Batch, error) {
 		// A batch that is on record was an earlier attempt's, or this one's whose answer got lost.
 		onRecord := c.After < c.mine().batches
 		if !onRecord && c.Nodes[c.Node-1].Left { // the answer got lost, and leaving again gives the same one
-			_, err := c.leave(ctx, conn, true)
-			return nil, err
+			left, err := c.leave(ctx, conn, true)
+			if err == nil && !left {
+				err = ErrShutOut
+			}
+			return nil, cmp.Or(err, c.redIfStopped())
 		}
 		claim := c.claim()
 		if share, dealt := claim.OwnShare(c.Progress, c.Node-1, c.timeLeft()); dealt && !onRecord {
@@ -219,7 +223,7 @@ func (c *call) next(ctx context.Context, conn *pgx.Conn) (*Batch, error) {
 			return nil, err
 		}
 		if left, err := c.leave(ctx, conn, false); err != nil || left {
-			return nil, err
+			return nil, cmp.Or(err, c.redIfStopped())
 		}
 		if err := c.checkTime(ctx, conn); err != nil {
 			return nil, err
@@ -284,8 +288,8 @@ func (c *call) leave(ctx context.Context, conn *pgx.Conn, regardless bool) (left
 				NOT EXISTS (SELECT FROM `+c.run.partition+` WHERE pipeline_id = $1 AND job_group_id = $2 AND node_index IS NULL)
 					AND NOT `+piecesPending("$3")+`
 				OR (SELECT count(*) FROM test_balancing_nodes WHERE run_id = $3 AND node_index <> $4 AND has_left) < $7))
-			RETURNING (SELECT count(*) FROM test_balancing_nodes WHERE run_id = $3 AND node_index <> $4 AND has_left) = $7 AND `+hasNoCases("$3"),
-			c.run.pipeline, c.run.group, c.run.id, c.Node, c.Job, c.After, c.run.nodes-1, regardless).Scan(&noCases)
+			RETURNING coalesce(stopped, ''), (SELECT count(*) FROM test_balancing_nodes WHERE run_id = $3 AND node_index <> $4 AND has_left) = $7 AND `+hasNoCases("$3"),
+			c.run.pipeline, c.run.group, c.run.id, c.Node, c.Job, c.After, c.run.nodes-1, regardless).Scan(&c.stopped, &noCases)
 		left = err == nil
 		if errors.Is(err, pgx.ErrNoRows) {
 			return nil

@@ -51,8 +51,12 @@ func (c *call) reasonToStop(ctx context.Context, conn *pgx.Conn) (reason string,
 		return "", err
 	}
 	reason = fmt.Sprintf("the run has %s, so --fail-fast %d stops this node; retry the stopped jobs to pick the run up again:%s", human.Count(total, "failure"), c.FailFast, &places)
-	_, err = conn.Exec(ctx, "UPDATE test_balancing_nodes SET stopped = $4 WHERE run_id = $1 AND node_index = $2 AND job_id = $3", c.run.id, c.Node, c.Job, reason)
-	return reason, err
+	// A node that has left may be green already, so a late call can't stop it.
+	tag, err := conn.Exec(ctx, "UPDATE test_balancing_nodes SET stopped = $4 WHERE run_id = $1 AND node_index = $2 AND job_id = $3 AND NOT has_left", c.run.id, c.Node, c.Job, reason)
+	if err != nil || tag.RowsAffected() == 0 {
+		return "", err
+	}
+	return reason, nil
 }
 
 // failedFast is ErrFailedFast with the reason as its text.
@@ -60,6 +64,14 @@ type failedFast string
 
 func (f failedFast) Error() string { return string(f) }
 func (failedFast) Unwrap() error   { return ErrFailedFast }
+
+// redIfStopped is for a node that has left. Another copy of its step may have stopped it, and then made it leave with files pending.
+func (c *call) redIfStopped() error {
+	if c.stopped == "" {
+		return nil
+	}
+	return failedFast(c.stopped)
+}
 
 // failFast ends the attempt with ErrFailedFast if its run has too many failures, unless it has nothing left to do anyway.
 func (c *call) failFast(ctx context.Context, conn *pgx.Conn) error {
