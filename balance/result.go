@@ -106,7 +106,9 @@ func (c *call) save(ctx context.Context, conn *pgx.Conn) error {
 	statements.Queue(`
 		WITH batch AS (
 			UPDATE test_balancing_batches SET took = $5, exit_code = $6, no_cases = $8, unreported = $9, remaining = nullif($10, 'null')::jsonb
-			WHERE run_id = $1 AND node_index = $2 AND number = $3 AND job_id = $4 AND took IS NULL RETURNING 1
+			WHERE run_id = $1 AND node_index = $2 AND number = $3 AND job_id = $4 AND took IS NULL
+				AND EXISTS (SELECT FROM test_balancing_nodes WHERE run_id = $1 AND node_index = $2 AND job_id = $4 FOR UPDATE)
+			RETURNING 1
 		), node AS (
 			UPDATE test_balancing_nodes SET running_work = 0, record = $7, held_until = NULL, may_cut_until = NULL
 			WHERE run_id = $1 AND node_index = $2 AND job_id = $4 AND EXISTS (TABLE batch)
@@ -127,7 +129,7 @@ func (c *call) save(ctx context.Context, conn *pgx.Conn) error {
 	if err := send(ctx, conn, &statements); err != nil {
 		return err
 	}
-	if !first { // a copy of this step has just done all this
+	if !first { // a copy of this step has just done all this, or a newer attempt has taken over
 		return c.read(ctx, conn)
 	}
 	taught := lesson{timings: c.timings, group: c.run.group, ids: ids, blobs: c.Result.Blobs}
