@@ -82,10 +82,10 @@ type call struct {
 	// Each try reads these afresh.
 	run runRow
 	state
-	timings   int64     // the id of the node's timings key
-	last      lastBatch // the batch numbered After
-	resumable bool      // these two are columns of the node's row
-	stopped   string
+	timings    int64     // the id of the node's timings key
+	last       lastBatch // the batch numbered After
+	resumeFrom int64     // these two are columns of the node's row
+	stopped    string
 
 	skipsTurn bool // see turnSQL
 }
@@ -134,7 +134,7 @@ func (c *call) complete(ctx context.Context, conn *pgx.Conn, b *Batch) (err erro
 	case c.run.cut:
 		err = c.addCaseTimes(ctx, conn, b)
 	}
-	if err == nil && b.Replay && c.ReplayFailed && c.resumable {
+	if err == nil && b.Replay && c.ReplayFailed {
 		err = c.resume(ctx, conn, b)
 	}
 	return err
@@ -158,7 +158,7 @@ func (c *call) read(ctx context.Context, conn *pgx.Conn) error {
 	var statements pgx.Batch
 	statements.Queue(`
 		SELECT `+runColumns+`, coalesce(n.timings_id, 0), b.work IS NOT NULL, b.took IS NOT NULL, coalesce(b.work, 0), coalesce(b.files, 0),
-			r.prior_per_file, r.prior_restarted, r.stride, r.accounted, r.cut, n.resumable, coalesce(n.stopped, '')
+			r.prior_per_file, r.prior_restarted, r.stride, r.accounted, r.cut, n.resume_from, coalesce(n.stopped, '')
 		FROM test_balancing_runs r
 		JOIN test_balancing_nodes n ON n.run_id = r.id AND n.node_index = $4
 		LEFT JOIN test_balancing_batches b ON b.run_id = r.id AND b.node_index = $4 AND number = $6 AND b.job_id = $5
@@ -167,7 +167,7 @@ func (c *call) read(ctx context.Context, conn *pgx.Conn) error {
 		var perFile float64
 		var stride int
 		var restarted, accounted, cut bool
-		c.run, err = scanRun(row, &c.timings, &c.last.handedOut, &c.last.ended, &c.last.work, &c.last.files, &perFile, &restarted, &stride, &accounted, &cut, &c.resumable, &c.stopped)
+		c.run, err = scanRun(row, &c.timings, &c.last.handedOut, &c.last.ended, &c.last.work, &c.last.files, &perFile, &restarted, &stride, &accounted, &cut, &c.resumeFrom, &c.stopped)
 		c.run.prior.PerFile, c.run.prior.Restarted, c.run.stride, c.run.accounted, c.run.cut = perFile, restarted, stride, accounted, cut
 		return err
 	})

@@ -130,8 +130,9 @@ func (e Entry) takeNode(ctx context.Context, conn *pgx.Conn, run, timings int64)
 			SET job_id = $3, job_name = coalesce(excluded.job_name, n.job_name), worker = excluded.worker, timings_id = $6,
 				has_left = false, joined_at = NULL, running_work = 0, running_since = NULL, record = NULL,
 				retried_at = now(), stopped = NULL, failed_late = false, held_until = NULL, may_cut_until = NULL,
-				resumable = NOT n.failed_late AND (NOT n.has_left OR n.stopped IS NOT NULL OR EXISTS (
-					SELECT FROM test_balancing_batches WHERE run_id = $1 AND node_index = $2 AND job_id = n.job_id AND exit_code IS DISTINCT FROM 0))
+				resume_from = CASE WHEN NOT n.failed_late AND (NOT n.has_left OR n.stopped IS NOT NULL OR EXISTS (
+					SELECT FROM test_balancing_batches WHERE run_id = $1 AND node_index = $2 AND job_id = n.job_id AND exit_code IS DISTINCT FROM 0)
+				) THEN n.resume_from ELSE $3 END
 			WHERE (n.job_id < $3 OR n.job_id = $3 AND excluded.worker IS NULL) AND coalesce(n.job_name = excluded.job_name, true)
 		RETURNING batches`, run, e.Node, e.Job, e.JobName, e.Worker, timings, protocol).Scan(&batches)
 	if !errors.Is(err, pgx.ErrNoRows) {

@@ -7,7 +7,7 @@ CREATE INDEX test_balancing_runs_commit ON test_balancing_runs (job_group_id, co
 
 ALTER TABLE test_balancing_nodes
     ADD COLUMN retried_at    timestamptz,                    -- when the newest attempt joined, unless it is the first
-    ADD COLUMN resumable     boolean NOT NULL DEFAULT false, -- the attempt before it left something unfinished or failed
+    ADD COLUMN resume_from   bigint NOT NULL DEFAULT 0,      -- the oldest job whose results a retry may build on
     ADD COLUMN stopped       text,                           -- why failing fast has stopped the newest attempt
     ADD COLUMN failed_late   boolean NOT NULL DEFAULT false, -- the newest attempt failed after its last batch
     ADD COLUMN held_until    timestamptz,                    -- when it expects to end the batch in hand
