@@ -40,7 +40,9 @@ test:
 	CGO_ENABLED=1 $(TOOLS) test go test -race -count=1 -timeout 30m $(TESTFLAGS) $(RACE)
 	$(TOOLS) test go test -count=1 -timeout 30m $(TESTFLAGS) $(filter-out $(shell go list $(RACE)),$(shell go list ./...))
 
+# PIPELINES counts only those that run in process.
 soak:
+	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestFaultyPipelines$$' ./balance -pipelines $(or $(PIPELINES),20000) $(if $(SEED),-seed $(SEED))
 	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestChaos$$' ./internal/e2e -pipelines 1000 $(if $(SEED),-seed $(SEED))
 
 fuzz:
