@@ -37,7 +37,7 @@ func TestFaultyPipelines(t *testing.T) {
 	for range min(runtime.GOMAXPROCS(0), 1+*trialCount/1000) {
 		store := trialStore(t, withStoppedClock(t)) // a database has one clock, and so runs one pipeline at a time
 		all.Go(func() {
-			for i := next.Add(1); i <= int64(*trialCount) && failed.Load() < 10; i = next.Add(1) {
+			for i := next.Add(1); i <= int64(*trialCount) && failed.Load() < 3; i = next.Add(1) {
 				seed := *firstSeed + uint64(i) - 1
 				p := newTrial(t.Context(), store, seed)
 				if p.run(); p.fault != "" {
@@ -70,7 +70,11 @@ func trialStore(t *testing.T, db ts.Database) *Store {
 	config.MaxConns, config.AfterConnect = 100, markIfDirect
 	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
 	config.ConnConfig.DefaultQueryExecMode, config.ConnConfig.Tracer = pgx.QueryExecModeCacheStatement, turnTaker{}
-	maps.Copy(config.ConnConfig.RuntimeParams, map[string]string{"plan_cache_mode": "force_generic_plan", "enable_seqscan": "off", "jit": "off", "synchronous_commit": "off"})
+	// Each plan is made once, while the tables are empty, and must stay quick as they grow.
+	config.ConnConfig.RuntimeParams["plan_cache_mode"] = "force_generic_plan"
+	for _, setting := range []string{"enable_seqscan", "enable_hashjoin", "enable_mergejoin", "enable_material", "jit", "synchronous_commit"} {
+		config.ConnConfig.RuntimeParams[setting] = "off"
+	}
 	store := &Store{config: config.ConnConfig, retryFor: time.Hour, pool: ts.Must(pgxpool.NewWithConfig(t.Context(), config))(t)}
 	t.Cleanup(store.Close)
 	ts.Must(store.Migrate(t.Context()))(t)
