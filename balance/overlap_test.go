@@ -89,3 +89,25 @@ func TestLatePulseDoesNotStopANodeThatHasLeft(t *testing.T) {
 		t.Errorf("the repeated last step got %+v and %v", reply, err)
 	}
 }
+
+// A piece is either stored in time for the retry to leave it out, or refused.
+func TestRetryOvertakesAPiece(t *testing.T) {
+	t.Parallel()
+	atEachGap(t, func(g *group, interrupt func(func()) context.Context) {
+		join := func() Step {
+			e := Entry{Attempt: g.attempt, Accounted: true, Cut: true}
+			e.Node, e.Job = 1, lastID.Add(1)
+			return ts.Must(g.store.join(g.Context(), e))(g).step
+		}
+		s := join()
+		file := ts.Must(g.store.Advance(g.Context(), s))(g).Batch.Files[0]
+		var replay *Batch
+		_, _ = g.store.Pulse(interrupt(func() { replay = ts.Must(g.store.Advance(g.Context(), join()))(g).Batch }), Pulse{
+			Project: s.Project, Pipeline: s.Pipeline, Group: s.Group, Job: s.Job, Node: 1, Batch: 1,
+			Pieces: []Piece{{Serial: 1, File: file, Cases: []string{"slow"}, Seconds: 1}},
+		})
+		if pieces := ts.Must(g.store.Standings(g.Context(), s.Project, s.Pipeline))(g)[0].Pieces; replay != nil && len(replay.Selections) != pieces {
+			g.Errorf("the run has %d pieces, and the retry leaves out %v", pieces, replay.Selections)
+		}
+	})
+}

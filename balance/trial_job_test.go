@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 )
 
 // A node's first attempts meet faults and failing cases. The later ones meet none, so that the pipeline must turn green.
@@ -17,6 +18,7 @@ type trialJob struct {
 	task          *trialTask
 	node, attempt int // both count from 1
 	replayFailed  bool
+	outOfTime     bool
 
 	batches []*trialBatch
 	passed  map[Case]bool // has each case that ran
@@ -62,7 +64,7 @@ func (p *trial) startJob(node, after int) {
 		}
 		p.checkGreen()
 		if !j.green || j.faulty(0.08) {
-			p.startJob(node, p.IntN(2)*p.IntN(300))
+			p.startJob(node, p.IntN([]int{1, 100, 1000}[p.IntN(3)]))
 		}
 	})
 }
@@ -94,6 +96,9 @@ func (j *trialJob) work(k *trialTask) {
 	step := Step{
 		Project: e.Project, Pipeline: e.Pipeline, Group: e.Group, Job: e.Job, Node: e.Node,
 		Replays: joined.admission.Replays, Files: len(e.Files), Policy: e.Policy, FailFast: j.failFast, ReplayFailed: j.replayFailed,
+	}
+	if j.outOfTime = j.faulty(j.haste); j.outOfTime { // it takes one batch at most, and leaves the rest pending if it may
+		step.Deadline = e.PipelineCreated.Add(-time.Hour)
 	}
 	for failed := false; ; {
 		batch, err := j.next(step)

@@ -65,6 +65,10 @@ func (j *trialJob) deliver(what string, after int, request trialRequest) *trialC
 			if j.faulty(j.badNetwork / 3) {
 				k.wakes = j.turn + j.IntN(150)
 			}
+			if j.newest() && j.faulty(j.mortality/3) { // a retry overtakes the call
+				j.events[sawOverlap], k.wakes = true, j.turn+j.IntN(400)
+				j.startJob(j.node, 0)
+			}
 			k.pause()
 		}), c)
 	}, func(died bool) {
@@ -84,6 +88,8 @@ func (j *trialJob) checkCall(c *trialCall) {
 			j.fail("%v was stopped after only %d failures", j, j.failures)
 		}
 	case errors.Is(c.err, ErrBroken) && j.failures >= brokenAfter, errors.Is(c.err, ErrShutOut) && !j.newest():
+	case errors.Is(c.err, ErrOutOfTime) && j.outOfTime:
+		j.events[sawOutOfTime] = true
 	default:
 		j.must(errors.Join(c.err, c.reply.Warning))
 	}

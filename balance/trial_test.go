@@ -92,6 +92,7 @@ const (
 	sawStop        trialEvent = "failed fast"
 	sawCutReplay   trialEvent = "replayed a batch that was cut"
 	sawNarrowed    trialEvent = "replayed only what had failed"
+	sawOutOfTime   trialEvent = "had the last node run out of time"
 	sawDeath       trialEvent = "had a job die"
 	sawDoubt       trialEvent = "had a job put cases back and never hear the answer"
 	sawOverlap     trialEvent = "had two attempts of a node overlap"
@@ -104,7 +105,7 @@ const (
 )
 
 var trialEvents = []trialEvent{
-	sawCut, sawRecut, sawWait, sawFailure, sawStop, sawCutReplay, sawNarrowed, sawDeath,
+	sawCut, sawRecut, sawWait, sawFailure, sawStop, sawCutReplay, sawNarrowed, sawOutOfTime, sawDeath,
 	sawDoubt, sawOverlap, sawLostRequest, sawLostAnswer, sawDouble, sawLate, sawCrash, sawSum,
 }
 
@@ -112,7 +113,7 @@ var trialEvents = []trialEvent{
 // at a time in an order that the seed picks. So a seed fixes all that happens.
 type trial struct {
 	*rand.Rand
-	ctx   context.Context //nolint:containedctx // the test's
+	ctx   context.Context
 	store *Store
 
 	entry    Entry
@@ -121,8 +122,8 @@ type trial struct {
 	flaky    map[Case]bool
 	imported map[string]FileResult
 	failFast int
-	// These are the chances of a fault in a message, and of a job's death at each of its turns.
-	badNetwork, mortality float64
+	// These are the chances of a fault in a message, of a job's death at each of its turns, and of its time being up.
+	badNetwork, mortality, haste float64
 
 	jobs     [][]*trialJob // the attempts of each node, counted from 0
 	tasks    []*trialTask
@@ -144,6 +145,7 @@ func newTrial(ctx context.Context, store *Store, seed uint64) *trial {
 	}
 	p.failFast = []int{0, 0, 0, 1, 1, 2}[p.IntN(6)]
 	p.badNetwork, p.mortality = []float64{0, 0.1, 0.3}[p.IntN(3)], []float64{0, 0.02, 0.06}[p.IntN(3)]
+	p.haste = []float64{0, 0, 0, 0.1, 0.8}[p.IntN(5)]
 	p.entry = Entry{
 		Attempt: Attempt{
 			Project: lastID.Add(1), Pipeline: lastID.Add(1), PipelineCreated: time.Now(), Group: "tests", TimingsKey: "tests",
