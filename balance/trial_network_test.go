@@ -12,6 +12,7 @@ type trialCall struct {
 	step  *Step   // if it is one
 	began float64 // by the database's clock
 
+	raced          bool // with another call of its job, which may have claimed or left in its place
 	ended, crashed bool
 	admission      Admission
 	reply          Reply
@@ -55,6 +56,11 @@ func (j *trialJob) exchange(what string, request trialRequest) *trialCall {
 func (j *trialJob) deliver(what string, after int, request trialRequest) *trialCall {
 	c := &trialCall{job: j}
 	j.spawn(after, func(k *trialTask) {
+		for _, other := range j.calls {
+			if other.job == j {
+				c.raced, other.raced = true, true
+			}
+		}
 		c.began, j.calls = j.clock, append(j.calls, c)
 		j.tell("%v: %s arrives", j, what)
 		request(context.WithValue(j.ctx, turnTaker{}, func() {
@@ -106,7 +112,7 @@ func (j *trialJob) checkCall(c *trialCall) {
 			return
 		}
 	}
-	if len(j.calls) == 0 && j.newest() {
+	if len(j.calls) == 0 && !c.raced && j.newest() {
 		j.fail("%v is to wait, though no other node has spoken for %v", j, Patience)
 	}
 }
