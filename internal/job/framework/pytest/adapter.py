@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from collections import Counter, defaultdict, deque
 from functools import lru_cache
 from json import dumps, loads
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
 class Start(TypedDict):
     files: list[str]
     all: list[str]
-    usual_glob: bool
 
 
 class Event(TypedDict, total=False):
@@ -69,6 +69,8 @@ drop_entry("PYTEST_PLUGINS", ",", __name__)
 
 # The options by which pytest-split, pytest-shard and pytest-test-groups divide a suite, and pick a part.
 DIVIDING_OPTIONS = {"--splits": "--group", "--num-shards": "--shard-id", "--test-group-count": "--test-group"}
+
+USUAL_NAME = re.compile(r"(/test_[^/]*|_test)\.py$")
 
 real_folder = lru_cache(maxsize=None)(os.path.realpath)
 
@@ -197,11 +199,12 @@ class Loader:
     def describe_first(self, items: list[pytest.Item]) -> Batch:
         """Also says where the job's files differ from those that pytest has found."""
         batch, listed = self.describe(items), {identity(file) for file in self.start["all"]}
-        if self.start["usual_glob"]:
-            if missed := [key for key, nodes in self.found.items() if key not in listed and any(map(has_cases, nodes))]:
-                text = f"pytest also selects {self.short(*missed)}, which no node runs; name all test files with --glob"
-                batch["remarks"].append({"event": "failure", "text": text})
-        elif not self.walk_failed and (ignored := sorted(listed - self.found.keys())):
+        for key, nodes in self.found.items():
+            if key not in listed and may_have_cases(nodes):
+                batch["remarks"].append({"event": "unlisted", "file": key})
+        # The usual glob often matches more than pytest's configuration does, but any other file was named on purpose.
+        ignored = sorted(key for key in listed - self.found.keys() if not USUAL_NAME.search(key))
+        if ignored and not self.walk_failed:
             text = (
                 f"the job names {self.short(*ignored)}, which pytest's options or configuration leave out; "
                 "if that is meant, add them to --exclude, and if not, check testpaths and python_files"
@@ -210,10 +213,15 @@ class Loader:
         return batch
 
 
-def has_cases(node: pytest.Item | pytest.Collector) -> bool:
-    """pytest also looks for doctests in files such as test-requirements.txt, which mostly have none."""
+def may_have_cases(nodes: list[pytest.Item | pytest.Collector]) -> bool:
+    """A test module isn't imported to find out, since it may be another job's.
+
+    pytest also looks for doctests in files such as test-requirements.txt, which mostly have none.
+    """
+    if any(isinstance(node, pytest.Item) or type(node) is pytest.Module for node in nodes):
+        return True
     try:
-        return isinstance(node, pytest.Item) or bool(list(node.collect()))
+        return any(list(node.collect()) for node in nodes if isinstance(node, pytest.Collector))
     except (Exception, pytest.skip.Exception, pytest.fail.Exception):
         return True
 
