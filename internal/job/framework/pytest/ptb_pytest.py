@@ -10,6 +10,9 @@ import sys
 
 import pytest
 
+HERE = os.path.dirname(__file__)
+open(os.path.join(HERE, "imported"), "wb").close()  # without this file, ptb explains how the plugin is found
+
 if getattr(pytest, "version_tuple", (0,)) < (7,) or sys.version_info[:2] < (3, 8):
     text = (
         "--framework pytest needs pytest 7.0 and Python 3.8 or later, but the job has "
@@ -20,7 +23,7 @@ if getattr(pytest, "version_tuple", (0,)) < (7,) or sys.version_info[:2] < (3, 8
     sys.exit(4)  # pytest's own code for a usage error
 
 # The adapter must not show in the project's coverage. coverage.py leaves out code whose name is in angle brackets.
-with open(os.path.join(os.path.dirname(__file__), "adapter.source"), encoding="utf-8") as source:
+with open(os.path.join(HERE, "adapter.source"), encoding="utf-8") as source:
     exec(compile(source.read(), "<ptb's pytest adapter>", "exec"))
 
 # Under `coverage run`, this file has been measured already, and coverage.py has no public way to forget a file.

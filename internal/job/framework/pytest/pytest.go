@@ -5,7 +5,10 @@ import (
 	_ "embed"
 	"errors"
 	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 )
@@ -25,22 +28,41 @@ func (Framework) Describe() framework.Description {
 	return framework.Description{Name: "pytest", Glob: "**/{test_*,*_test}.py", Warm: true}
 }
 
-// Prepare implements framework.Framework. It leaves the command as it is, and names the
-// plugin in the environment, which reaches pytest through wrappers such as `coverage run`.
+// Prepare implements framework.Framework. It names the plugin in the environment,
+// which reaches pytest through wrappers such as `coverage run`.
 func (Framework) Prepare(s framework.Setup) (framework.Launch, error) {
 	_, pluginErr := s.Write("ptb_pytest.py", plugin)
 	_, adapterErr := s.Write("adapter.source", adapter) // with .py, it could hide a module of the project
-	return framework.Launch{Args: s.Args, Env: []string{
-		extended("PYTHONPATH", string(os.PathListSeparator), s.Scratch),
-		extended("PYTEST_PLUGINS", ",", "ptb_pytest"),
-		"PTB_PYTEST_PROCESS=" + strconv.Itoa(s.Process),
-	}}, errors.Join(pluginErr, adapterErr)
+	launch := framework.Launch{Args: slices.Clone(s.Args), Env: []string{"PTB_PYTEST_PROCESS=" + strconv.Itoa(s.Process)}}
+	extend(&launch, "PYTHONPATH", string(os.PathListSeparator), s.Scratch)
+	extend(&launch, "PYTEST_PLUGINS", ",", "ptb_pytest")
+	launch.After = func(emit func(framework.Event)) error {
+		if _, err := os.Stat(filepath.Join(s.Scratch, "imported")); err != nil { // the plugin makes this file
+			emit(framework.Event{Kind: framework.Warning, Text: notImported})
+		}
+		return nil
+	}
+	return launch, errors.Join(pluginErr, adapterErr)
 }
 
-// extended sets a variable that holds a list to the job's own entries and one more.
-func extended(name, separator, entry string) string {
-	if own := os.Getenv(name); own != "" {
-		entry = own + separator + entry
+const notImported = "pytest didn't load ptb's plugin, which it finds through PYTHONPATH and PYTEST_PLUGINS; " +
+	"if the command sets one of them, keep the earlier value too, as in PYTHONPATH=src:$PYTHONPATH"
+
+// extend adds an entry to a variable that holds a list. It does so in the
+// environment, and also where the command sets the variable, as `env NAME=value pytest` does.
+func extend(launch *framework.Launch, name, separator, entry string) {
+	assignment := func(own string) string {
+		if own == "" {
+			return name + "=" + entry
+		}
+		return name + "=" + own + separator + entry
 	}
-	return name + "=" + entry
+	launch.Env = append(launch.Env, assignment(os.Getenv(name)))
+	afterEnv := false
+	for i, arg := range launch.Args {
+		if own, sets := strings.CutPrefix(arg, name+"="); sets && afterEnv {
+			launch.Args[i] = assignment(own)
+		}
+		afterEnv = filepath.Base(arg) == "env" || afterEnv && strings.Contains(arg, "=")
+	}
 }
