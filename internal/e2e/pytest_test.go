@@ -110,7 +110,7 @@ def session():
 func TestPytestRunsWhatAPlainRunWouldInOneSession(t *testing.T) {
 	withPytests(t, []string{"oldest", "debian", "newest"}, pytestProject, func(s *site, _ string) {
 		command := `$PYTHON -m pytest -q -m "not slow" -k "not named" --deselect app/test_selection.py::test_deselected --ignore tests/test_by_option.py`
-		job := s.plain("PYTHONPATH=lib " + pytestQueue + command + " --junitxml=junit.xml")
+		job := s.plain(pytestQueue + "env PYTHONPATH=lib " + command + " --junitxml=junit.xml")
 		job.JUnit = []string{"junit.xml"}
 		nodes := job.Parallel(3)
 		r := s.run(nodes[0])
@@ -124,7 +124,7 @@ func TestPytestRunsWhatAPlainRunWouldInOneSession(t *testing.T) {
 
 		r = s.firstOfThree("ptb queue --framework pytest --glob 'tests/pkg/test_*.py' --glob 'app/old/*' -- " + command)
 		s.pytestPassed(r, "pkg1", "pkg2", "pkg3")
-		s.says(r.Log, "the job names app/old/test_old.py, which pytest's options or configuration leave out")
+		s.says(r.Log, "pytest leaves out 1 listed file, as it does in a plain run: app/old/test_old.py")
 		if s.pytestNoted(r, "package") != 1 || s.pytestNoted(r, "batch") < 2 {
 			s.Errorf("expected one package fixture for several batches of %s", r)
 		}
@@ -159,6 +159,35 @@ func TestPytestIsRedForWhatDidNotRun(t *testing.T) {
 
 		r = s.firstOfThree(pytestQueue + "$PYTHON -m pytest stops/test_teardown.py")
 		s.red(r, 1, "OSError: still busy", "1 passed, 1 error", "a fixture's teardown failed after stops/test_teardown.py::test_it")
+	})
+}
+
+func TestPytestImportsLaterBatchesAsAPlainRunWould(t *testing.T) {
+	files := map[string]string{"conftest.py": `import os, sys, pytest
+from notes import note
+def pytest_collection_modifyitems(): note("batch")
+@pytest.fixture(scope="session", autouse=True)
+def session():
+    del os.environ["DATABASE_URL"]; os.environ["MODE"] = "fixture"; sys.path.insert(0, "/fakes")
+`}
+	for _, name := range []string{"a", "b"} {
+		files[name+"/beside_"+name+".py"] = ""
+		files[name+"/test_"+name+".py"] = fmt.Sprintf(`import os, sys, pytest
+from notes import *
+assert "/fakes" not in sys.path
+os.environ.update(MODE="import", SET_%[1]s="1")
+@pytest.mark.skipif(not os.getenv("DATABASE_URL"), reason="no database")
+def test_it():
+    import beside_%[1]s
+    assert "DATABASE_URL" not in os.environ and os.environ["MODE"] == "fixture" and os.environ["SET_%[1]s"] and sys.path[0] == "/fakes"
+    ran(%[1]q)
+`, name)
+	}
+	withPytests(t, pytestForSteering, files, func(s *site, _ string) {
+		r := s.firstOfThree("DATABASE_URL=sqlite: " + pytestQueue + "$PYTHON -m pytest")
+		if s.pytestPassed(r, "a", "b"); s.pytestNoted(r, "batch") != 2 {
+			s.Errorf("expected two batches of %s", r)
+		}
 	})
 }
 
@@ -249,6 +278,7 @@ func TestPytestUnusualCommands(t *testing.T) {
 
 		alone := func(script string) tr.Result { return s.run(s.plain(script)) }
 		s.red(alone(pytest+"-k nothing"), 1, "no test ran")
+		s.red(alone(pytestQueue+`sh -c "PYTHONPATH=src pytest"`), 1, "as in PYTHONPATH=src:$PYTHONPATH")
 		s.red(alone(pytest+"--collect-only"), 1, "pytest runs no test")
 		s.red(alone(pytest+"-p splitter --splits 2 --group 1"), 1, "--splits would drop cases")
 		s.red(alone(pytestQueue+`sh -c "pytest test_tax.py; pytest test_cart.py"`), 1, "starts pytest more than once")

@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import sys
+import types
 
 import pytest
 
@@ -22,9 +23,22 @@ if getattr(pytest, "version_tuple", (0,)) < (7,) or sys.version_info[:2] < (3, 8
         events.write(json.dumps({"event": "refused", "text": text}) + "\n")
     sys.exit(4)  # pytest's own code for a usage error
 
-# The adapter must not show in the project's coverage. coverage.py leaves out code whose name is in angle brackets.
-with open(os.path.join(HERE, "adapter.source"), encoding="utf-8") as source:
-    exec(compile(source.read(), "<ptb's pytest adapter>", "exec"))
+
+def compiled(name: str) -> types.CodeType:
+    """The adapter must not show in the project's coverage. coverage.py leaves out code named in angle brackets."""
+    with open(os.path.join(HERE, name + ".source"), encoding="utf-8") as source:
+        return compile(source.read(), f"<ptb's pytest adapter: {name}>", "exec")
+
+
+for part in ("protocol", "cases", "loader", "account", "surroundings", "verdict", "loop"):  # each after its imports
+    module = sys.modules[f"ptb_{part}"] = types.ModuleType(f"ptb_{part}")
+    exec(compiled(module.__name__), vars(module))
+exec(compiled("adapter"))
+
+# `coverage run` would erase the data of the node's earlier processes at its first write, unless it has read them.
+if globals()["PROCESS"] != "1":
+    with contextlib.suppress(KeyError, AttributeError):
+        sys.modules["coverage"].Coverage.current()._data.read()
 
 # Under `coverage run`, this file has been measured already, and coverage.py has no public way to forget a file.
 with contextlib.suppress(KeyError, AttributeError):

@@ -2,8 +2,7 @@
 package pytest
 
 import (
-	_ "embed"
-	"errors"
+	"embed"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,26 +12,20 @@ import (
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 )
 
-var (
-	//go:embed ptb_pytest.py
-	plugin string
-	//go:embed adapter.py
-	adapter string
-)
+//go:embed *.py
+var sources embed.FS
 
 // Framework implements framework.Framework.
 type Framework struct{}
 
 // Describe implements framework.Framework.
 func (Framework) Describe() framework.Description {
-	return framework.Description{Name: "pytest", Glob: "**/{test_*,*_test}.py", Warm: true}
+	return framework.Description{Name: "pytest", Glob: "**/{test_*,*_test}.py", Warm: true, Cuts: true}
 }
 
 // Prepare implements framework.Framework. It names the plugin in the environment,
 // which reaches pytest through wrappers such as `coverage run`.
 func (Framework) Prepare(s framework.Setup) (framework.Launch, error) {
-	_, pluginErr := s.Write("ptb_pytest.py", plugin)
-	_, adapterErr := s.Write("adapter.source", adapter) // with .py, it could hide a module of the project
 	launch := framework.Launch{Args: slices.Clone(s.Args), Env: []string{"PTB_PYTEST_PROCESS=" + strconv.Itoa(s.Process)}}
 	extend(&launch, "PYTHONPATH", string(os.PathListSeparator), s.Scratch)
 	extend(&launch, "PYTEST_PLUGINS", ",", "ptb_pytest")
@@ -42,7 +35,29 @@ func (Framework) Prepare(s framework.Setup) (framework.Launch, error) {
 		}
 		return nil
 	}
-	return launch, errors.Join(pluginErr, adapterErr)
+	return launch, writeSources(s)
+}
+
+// writeSources lets Python import only the plugin, which loads the other files itself. With .py, they could hide modules of the project.
+func writeSources(s framework.Setup) error {
+	entries, err := sources.ReadDir(".")
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		name := entry.Name()
+		text, err := sources.ReadFile(name)
+		if err != nil {
+			return err
+		}
+		if name != "ptb_pytest.py" {
+			name = strings.TrimSuffix(name, ".py") + ".source"
+		}
+		if _, err := s.Write(name, string(text)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 const notImported = "pytest didn't load ptb's plugin, which it finds through PYTHONPATH and PYTEST_PLUGINS; " +
