@@ -15,7 +15,7 @@ import (
 const pytestQueue = "ptb queue --framework pytest -- "
 
 // pythonWith is a Python that has the named pytest: "debian", or one that the adapter's install file has set up.
-func pythonWith(t *testing.T, version string) string {
+func pythonWith(t testing.TB, version string) string {
 	if version == "debian" {
 		ts.Need(t, "/usr/bin/pytest")
 		return "/usr/bin/python3"
