@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"gitlab.com/ptb-ci/ptb/internal/human"
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 )
 
@@ -99,25 +98,17 @@ func account(s framework.Setup, name string, emit func(framework.Event)) error {
 			emit(framework.Event{Kind: framework.Finished, File: file.Path, Seconds: p.seconds})
 		}
 	}
-	if missed := j.outside(s.All); s.UsualGlob && len(missed) > 0 {
-		return fmt.Errorf("%s's configuration selects %s that ptb's usual pattern doesn't find, so no node runs %s; "+
-			"name all of your test files with --glob, or with --list if git ignores them", name, human.Count(len(missed), "file"), human.Some(missed))
+	for _, path := range j.outside(s.All) {
+		emit(framework.Event{Kind: framework.Unlisted, File: path})
 	}
 	return nil
 }
 
-// outside lists the selected files that aren't among the given ones, relative to the current folder.
+// outside lists the selected files that aren't among the given ones.
 func (j *journal) outside(files []framework.File) []string {
 	others := maps.Clone(j.files)
 	for _, file := range files {
 		delete(others, file.Path)
 	}
-	names := slices.Sorted(maps.Keys(others))
-	here, _ := os.Getwd()
-	for i, name := range names {
-		if relative, err := filepath.Rel(here, name); err == nil {
-			names[i] = relative
-		}
-	}
-	return names
+	return slices.Sorted(maps.Keys(others))
 }
