@@ -5,10 +5,11 @@
 "use strict";
 
 // These are taken now, since a test that runs in this process may replace them.
-const { existsSync, mkdirSync, openSync, readFileSync, realpathSync, writeFileSync, writeSync } = require("fs");
+const { existsSync, mkdirSync, openSync, readFileSync, readSync, realpathSync, writeFileSync, writeSync } = require("fs");
 const nanoseconds = process.hrtime.bigint;
 const Module = require("module");
 const path = require("path");
+const { failureText } = require("./cases.cjs");
 
 /** Whether this process is part of ptb's command, and not one that a test started. */
 const wanted = Boolean(process.env.PTB_ADAPTER) && require("worker_threads").isMainThread;
@@ -55,6 +56,22 @@ function writeLine(descriptor, value) {
 }
 
 /**
+ * Waits for a line, after which ptb writes nothing until it is asked again.
+ * @param {number} descriptor
+ * @returns {string[]}
+ */
+function readAnswer(descriptor) {
+  const chunks = [];
+  do {
+    const chunk = Buffer.allocUnsafe(65536);
+    const length = readSync(descriptor, chunk);
+    if (length === 0) throw new Error("ptb has ended without answering its adapter");
+    chunks.push(chunk.subarray(0, length));
+  } while (!chunks[chunks.length - 1].includes("\n"));
+  return JSON.parse(Buffer.concat(chunks).toString());
+}
+
+/**
  * Keeps the processes that tests start from loading the adapter.
  * @param {string} folder
  */
@@ -69,10 +86,9 @@ function leaveEnvironment(folder) {
 class Batch {
   /** @type {Map<string, string>} */
   #realFolders = new Map();
-  /** @type {Map<string, number>} how often each case has been named */
-  #cases = new Map();
   #name;
   #events;
+  #answers;
   #journal;
   #files;
   #all;
@@ -87,18 +103,22 @@ class Batch {
     leaveEnvironment(folder);
     this.#name = name;
     this.#events = openSync(path.join(folder, "events"), "a");
+    this.#answers = openSync(path.join(folder, "answers"), "r");
     this.#journal = openSync(path.join(folder, "journal"), "a");
     writeLine(this.#journal, { note: "started" });
 
-    /** @type {{files: string[], all: string[], label: string}} */
+    /** @type {{files: string[], all: string[], label: string, steered: boolean, only: Record<string, string[] | undefined>}} */
     const start = JSON.parse(readFileSync(path.join(folder, "start.json"), "utf8"));
     this.label = start.label;
+    this.steered = start.steered;
+    /** The names of the cases to run, of all files together. There are none if any file is to run whole. */
+    this.only = start.files.every((file) => start.only[file]) ? start.files.flatMap((file) => start.only[file] ?? []) : [];
     this.#files = new Set(start.files);
     this.#all = new Map(start.all.map((file) => [this.#real(file), file]));
 
     /** @type {string} */
     this.version = JSON.parse(readFileSync(path.join(packageFolder, "package.json"), "utf8")).version;
-    if (!this.atLeast(oldest)) this.#refuse(`${name} ${this.version} is too old for --framework; upgrade it to ${oldest} or later, or leave the flag out`);
+    if (!this.atLeast(oldest)) this.refuse(`${name} ${this.version} is too old for --framework; upgrade it to ${oldest} or later, or leave the flag out`);
   }
 
   /** @param {string} version */
@@ -143,17 +163,34 @@ class Batch {
   }
 
   /**
-   * Reports a case as "[project] name". A file's second case of one name is "name (2)".
+   * Tells ptb a file's cases, and returns the names of those that must not run here.
+   * @param {string} file
+   * @param {number} seconds that loading it took
+   * @param {{name: string, group: string}[]} cases
+   */
+  casesToDrop(file, seconds, cases) {
+    writeLine(this.#events, { event: "found", file: this.#known(file), seconds, cases });
+    writeLine(this.#events, { event: "ask", file: this.#known(file) });
+    return new Set(readAnswer(this.#answers));
+  }
+
+  /**
    * @param {"passed" | "failed" | "skipped"} outcome
    * @param {string} file
-   * @param {string | undefined} project
    * @param {string} name
+   * @param {string[]} stacks of its errors
+   * @param {number} [seconds]
    */
-  caseEnded(outcome, file, project, name) {
-    const id = project ? `[${project}] ${name}` : name;
-    const count = (this.#cases.get(`${file}\0${id}`) ?? 0) + 1;
-    this.#cases.set(`${file}\0${id}`, count);
-    writeLine(this.#events, { event: outcome, file: this.#known(file), case: count > 1 ? `${id} (${count})` : id });
+  caseEnded(outcome, file, name, stacks, seconds) {
+    const text = outcome === "failed" ? stacks.map(failureText).join("\n") : undefined;
+    writeLine(this.#events, { event: outcome, file: this.#known(file), case: name, seconds, text });
+  }
+
+  /** Says, once the framework has torn down, that nothing but cases has failed. An uncaught error before the process's end takes that back. */
+  onlyCasesFailed() {
+    const note = () => writeLine(this.#journal, { note: "clean" });
+    process.prependListener("exit", note);
+    process.once("uncaughtExceptionMonitor", () => process.off("exit", note));
   }
 
   /**
@@ -176,7 +213,7 @@ class Batch {
   }
 
   /** @param {string} text */
-  #refuse(text) {
+  refuse(text) {
     writeLine(this.#events, { event: "refused", text });
     process.exit(1);
   }
@@ -184,7 +221,7 @@ class Batch {
   /** @param {Record<string, unknown>} options that can't work in batches, each with its value in this run */
   refuseAny(options) {
     const option = Object.keys(options).find((name) => options[name]);
-    if (option) this.#refuse(`${this.#name}'s ${option} can't be used with ptb, which chooses each batch's files and needs them all to run once; remove that option`);
+    if (option) this.refuse(`${this.#name}'s ${option} can't be used with ptb, which chooses each batch's files and needs them all to run once; remove that option`);
   }
 
   /** @param {string} file a JUnit report, which ptb merges with those of the other batches */

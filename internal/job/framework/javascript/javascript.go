@@ -6,8 +6,9 @@
 package javascript
 
 import (
-	_ "embed"
+	"embed"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,21 +19,18 @@ import (
 // Extensions ends a pattern for the files that all three frameworks can load.
 const Extensions = ".{js,jsx,ts,tsx,mjs,cjs,mts,cts}"
 
-//go:embed batch.cjs
-var batchSource string
+//go:embed *.cjs
+var shared embed.FS
 
 // inQuotes escapes a path for double quotes in NODE_OPTIONS.
 var inQuotes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
-// Launch prepares a process of the named framework that loads the given adapter.
-func Launch(s framework.Setup, name, adapterSource string) (framework.Launch, error) {
+// Launch prepares a process of the named framework that loads adapter.cjs from the given sources.
+func Launch(s framework.Setup, name string, sources fs.FS) (framework.Launch, error) {
 	// The folders are laid out as in ptb's source, where an adapter requires ../javascript/batch.cjs.
 	const adapter = "framework/adapter.cjs"
-	for file, source := range map[string]string{adapter: adapterSource, "javascript/batch.cjs": batchSource} {
-		if err := os.MkdirAll(filepath.Join(s.Scratch, filepath.Dir(file)), 0o755); err != nil {
-			return framework.Launch{}, err
-		}
-		if _, err := s.Write(file, source); err != nil {
+	for folder, files := range map[string]fs.FS{"framework": sources, "javascript": shared} {
+		if err := os.CopyFS(filepath.Join(s.Scratch, folder), files); err != nil {
 			return framework.Launch{}, err
 		}
 	}

@@ -22,7 +22,7 @@ const journalFile = "journal"
 
 // note is one line of the journal.
 type note struct {
-	Kind     string   `json:"note"`     // started, selected or ended
+	Kind     string   `json:"note"`     // started, selected, ended or clean
 	Selected []string `json:"selected"` // what a plain run would run, with a file repeated for each time that it will end
 	File     string   `json:"file"`
 	Seconds  float64  `json:"seconds"`
@@ -32,6 +32,7 @@ type note struct {
 // journal is the sum of the notes.
 type journal struct {
 	starts, selections int
+	clean              bool                // a run has ended in which nothing but cases failed
 	files              map[string]progress // those selected, by path
 }
 
@@ -63,6 +64,8 @@ func (j *journal) add(n note) {
 	switch n.Kind {
 	case "started":
 		j.starts++
+	case "clean":
+		j.clean = true
 	case "selected":
 		j.selections++
 		for _, path := range n.Selected {
@@ -100,6 +103,15 @@ func account(s framework.Setup, name string, emit func(framework.Event)) error {
 	}
 	for _, path := range j.outside(s.All) {
 		emit(framework.Event{Kind: framework.Unlisted, File: path})
+	}
+	// In a script such as `jest -c a.js && jest -c b.js`, a failed case keeps the second run from starting, and
+	// that run's files look ignored. This shows only when the case passes, so the retry must not make the job green.
+	if j.starts > 1 && slices.ContainsFunc(s.Files, func(f framework.File) bool { return len(f.Only) > 0 }) {
+		return fmt.Errorf("the command starts %s %d times, so ptb can't run single cases with it and be sure that all others have run; "+
+			"give each start a job of its own, or leave out --retry-tests, --replay failed and --cut", name, j.starts)
+	}
+	if j.starts == 1 && j.clean {
+		emit(framework.Event{Kind: framework.Clean})
 	}
 	return nil
 }

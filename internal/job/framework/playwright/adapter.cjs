@@ -4,14 +4,17 @@
 const { existsSync } = require("fs");
 const path = require("path");
 const { Batch, now, replacing, wanted, whenLoaded } = require("../javascript/batch.cjs");
+const { literal } = require("../javascript/cases.cjs");
+const { fileOf, groupOf, isBlamedForOthers, nameOf, stacksOf, wasNotRun } = require("./cases.cjs");
 
 /** @import {FullConfig, FullProject, FullResult, Suite, TestCase, TestResult} from "@playwright/test/reporter" */
-/** @typedef {{project: FullProject}} Project */
-/** @typedef {{config: FullConfig, configDir: string, projects: Project[], configCLIOverrides: {outputDir?: string}}} Config */
-/** @typedef {{project?: string[], list?: boolean, ui?: boolean, lastFailed?: boolean}} Options */
+/** @typedef {{id: string, project: FullProject}} Project */
+/** @typedef {{config: FullConfig, configDir: string, failOnFlakyTests?: boolean, projects: Project[], configCLIOverrides: {outputDir?: string}}} Config */
+/** @typedef {{project?: string[], list?: boolean, ui?: boolean, lastFailed?: boolean, failOnFlakyTests?: boolean}} Options */
 /** @typedef {{name(): string, opts(): Options, setOptionValue(name: string, value: boolean): void}} Command */
 /** @typedef {Record<string, (...args: unknown[]) => Promise<Config>>} ConfigLoader */
 /** @typedef {{loadTestFile(file: string, config: unknown, errors: unknown[]): Promise<Suite>}} TestLoader */
+/** @typedef {{filterOnly(root: Suite): void, filterTestsRemoveEmptySuites(root: Suite, keep: (test: TestCase) => boolean): void}} SuiteUtils */
 
 const oldest = "1.45";
 
@@ -23,6 +26,16 @@ let options;
 let lib;
 /** @type {Map<string, {seconds: number, broken: boolean}>} the batch's files that Playwright selects */
 const files = new Map();
+/** @type {Set<string>} the ids of the projects that others need for setup or teardown */
+const supporting = new Set();
+let failOnFlakyTests = false;
+/** Whether ptb has chosen among the cases. */
+let asked = false;
+
+/** @param {TestCase} test */
+function isSupporting(test) {
+  return supporting.has(Reflect.get(test, "_projectId"));
+}
 
 /**
  * @param {{program: {hook(name: string, action: (program: Command, command: Command) => void): void}}} exports
@@ -48,6 +61,8 @@ function changeConfigLoader(loader) {
       const config = await loader[name](...args);
       if (batch && config) {
         batch.refuseAny({ "--shard": config.config.shard });
+        // Where this option is kept depends on the version.
+        failOnFlakyTests = Boolean(options.failOnFlakyTests || config.failOnFlakyTests || config.config.failOnFlakyTests);
         await narrowProjects(config);
         separateResults(config);
         config.config.reporter = [...config.config.reporter.map((reporter) => separateReport(reporter, config.configDir)), [__filename]];
@@ -73,6 +88,35 @@ function timeTestLoader(loader) {
 }
 
 /**
+ * Playwright applies test.only when it has loaded and filtered all files, and before it plans or reports anything. That is where ptb chooses.
+ * @param {SuiteUtils} utils
+ */
+function steerSuites(utils) {
+  return replacing(utils, {
+    filterOnly(root) {
+      utils.filterOnly(root);
+      if (!batch?.steered || [...files.values()].some(({ broken }) => broken)) return;
+      const dropped = askForDropped(root.allTests().filter((test) => !isSupporting(test)));
+      if (dropped.size > 0) utils.filterTestsRemoveEmptySuites(root, (test) => !dropped.has(test));
+    },
+  });
+}
+
+/** @param {TestCase[]} tests */
+function askForDropped(tests) {
+  asked = true;
+  /** @type {Set<TestCase>} */
+  const dropped = new Set();
+  for (const [file, { seconds }] of files) {
+    const own = tests.filter((test) => fileOf(test) === file);
+    const names = batch.casesToDrop(file, seconds, own.map((test) => ({ name: nameOf(test), group: groupOf(test) })));
+    // Like ptb, a Buffer turns half a surrogate pair into U+FFFD.
+    for (const test of own) if (names.has(Buffer.from(nameOf(test)).toString())) dropped.add(test);
+  }
+  return dropped;
+}
+
+/**
  * Loads a part of Playwright's runner. Later versions have them all in one bundle.
  * @param {string} folder
  * @param {string} name
@@ -92,6 +136,7 @@ async function narrowProjects(config) {
   const chosen = filterProjects(config.projects, options.project);
   /** @type {Map<Project, string>} */
   const roles = buildProjectsClosure(chosen);
+  for (const [{ id }, role] of roles) if (role === "dependency") supporting.add(id);
   /** @type {Map<Project, string[]>} */
   const inBatch = new Map();
   /** @type {Set<string>} */
@@ -112,7 +157,7 @@ async function narrowProjects(config) {
   const rolesInBatch = buildProjectsClosure(chosen.filter((project) => inBatch.get(project)?.length));
   for (const project of config.projects) {
     if (rolesInBatch.get(project) === "dependency") continue;
-    project.project.testMatch = (inBatch.get(project) ?? []).map((file) => new RegExp(`^${file.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`));
+    project.project.testMatch = (inBatch.get(project) ?? []).map((file) => new RegExp(`^${literal(file)}$`));
   }
 }
 
@@ -170,23 +215,6 @@ function separateReport(reporter, configDir) {
   return [name, { ...settings, outputFile: batch.ownFile(file) }];
 }
 
-/**
- * The file that Playwright loaded for a case. Its location may be in a helper, or in the source of a compiled file.
- * @param {TestCase} test
- * @returns {string}
- */
-function fileOf(test) {
-  return Reflect.get(test, "_requireFile");
-}
-
-/**
- * Whether a case was left out by an earlier failure or a limit, where no test.skip() asked for that.
- * @param {TestCase} test
- */
-function wasNotRun(test) {
-  return test.outcome() === "skipped" && (test.results.length === 0 || test.expectedStatus !== "skipped");
-}
-
 const outcomes = /** @type {const} */ ({ expected: "passed", flaky: "passed", unexpected: "failed", skipped: "skipped" });
 
 class Reporter {
@@ -194,7 +222,10 @@ class Reporter {
   #began = new Map();
   /** @type {TestCase[]} */
   #tests = [];
+  /** @type {Map<TestCase, number>} over all attempts */
+  #seconds = new Map();
   #maxFailures = 0;
+  #failedOutsideCases = false;
 
   printsToStdio() {
     return false;
@@ -207,6 +238,11 @@ class Reporter {
   onBegin(config, suite) {
     this.#maxFailures = config.maxFailures;
     this.#tests = suite.allTests();
+    if (batch.steered && !asked && this.#tests.length > 0) batch.refuse(`ptb's adapter can't choose among the cases of Playwright ${batch.version}; upgrade ptb`);
+  }
+
+  onError() {
+    this.#failedOutsideCases = true;
   }
 
   /**
@@ -222,8 +258,10 @@ class Reporter {
    * @param {TestResult} result
    */
   onTestEnd(test, result) {
+    const seconds = Math.max(result.duration / 1000, now() - (this.#began.get(result) ?? now()));
+    this.#seconds.set(test, (this.#seconds.get(test) ?? 0) + seconds);
     const progress = files.get(fileOf(test));
-    if (progress) progress.seconds += Math.max(result.duration / 1000, now() - (this.#began.get(result) ?? now()));
+    if (progress) progress.seconds += seconds;
   }
 
   /** @param {FullResult} result */
@@ -232,25 +270,34 @@ class Reporter {
     if (this.#maxFailures > 0 && failed.length >= this.#maxFailures) batch.halted("--max-failures");
     if (status === "timedout") batch.halted("--global-timeout");
 
-    const unfinished = new Set();
-    for (const test of this.#tests.filter((test) => files.has(fileOf(test)))) {
-      const [, project, , ...titles] = test.titlePath();
-      if (wasNotRun(test)) unfinished.add(fileOf(test));
-      else batch.caseEnded(outcomes[test.outcome()], fileOf(test), project, titles.join(" › "));
-    }
-    // In a serial group, Playwright itself leaves out the cases after one that has failed.
+    // Playwright itself leaves out the cases after a failed one of a serial group. Those count as skipped.
+    const unfinished = new Set(this.#tests.filter(wasNotRun).map(fileOf));
     for (const test of failed) unfinished.delete(fileOf(test));
+    for (const test of this.#tests) {
+      if (!files.has(fileOf(test)) || (wasNotRun(test) && unfinished.has(fileOf(test)))) continue;
+      batch.caseEnded(outcomes[test.outcome()], fileOf(test), nameOf(test), stacksOf(test), this.#seconds.get(test));
+    }
     // If one file can't be loaded, or the global setup fails, Playwright gives up with no cases at all.
     const gaveUp = this.#tests.length === 0 && status !== "passed";
     for (const [file, { seconds, broken }] of files) {
       if (broken || !(gaveUp || unfinished.has(file))) batch.ended(file, seconds, broken);
     }
+
+    this.#failedOutsideCases ||=
+      status !== (failed.length > 0 ? "failed" : "passed") ||
+      failed.some((test) => isSupporting(test) || isBlamedForOthers(test)) ||
+      (failOnFlakyTests && this.#tests.some((test) => test.outcome() === "flaky"));
+  }
+
+  async onExit() {
+    // Playwright sets its own exit code later, so one that is set now comes from the user's code.
+    if (!this.#failedOutsideCases && !process.exitCode) batch.onlyCasesFailed();
   }
 }
 
-/** @param {{configLoader: ConfigLoader, testLoader: TestLoader}} bundle in which later versions have both loaders */
+/** @param {{configLoader: ConfigLoader, testLoader: TestLoader, suiteUtils: SuiteUtils}} bundle in which later versions have all three */
 function changeBundle(bundle) {
-  return replacing(bundle, { configLoader: changeConfigLoader(bundle.configLoader), testLoader: timeTestLoader(bundle.testLoader) });
+  return replacing(bundle, { configLoader: changeConfigLoader(bundle.configLoader), testLoader: timeTestLoader(bundle.testLoader), suiteUtils: steerSuites(bundle.suiteUtils) });
 }
 
 /**
@@ -268,6 +315,7 @@ if (wanted) {
   for (const name of ["playwright", "@playwright/test"]) whenLoaded(`/${name}/lib/cli.js`, refuseOlderLayout);
   whenLoaded("/playwright/lib/common/configLoader.js", changeConfigLoader);
   whenLoaded("/playwright/lib/common/testLoader.js", timeTestLoader);
+  whenLoaded("/playwright/lib/common/suiteUtils.js", steerSuites);
   whenLoaded("/playwright/lib/common/index.js", changeBundle);
 }
 

@@ -2,21 +2,21 @@
 package playwright
 
 import (
-	_ "embed"
+	"embed"
 
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 	"gitlab.com/ptb-ci/ptb/internal/job/framework/javascript"
 )
 
-//go:embed adapter.cjs
-var adapter string
+//go:embed *.cjs
+var adapter embed.FS
 
 // Framework implements framework.Framework.
 type Framework struct{}
 
 // Describe implements framework.Framework.
 func (Framework) Describe() framework.Description {
-	return framework.Description{Name: "playwright", Glob: "**/*.{spec,test}" + javascript.Extensions}
+	return framework.Description{Name: "playwright", Glob: "**/*.{spec,test}" + javascript.Extensions, Cuts: true}
 }
 
 // Prepare implements framework.Framework.

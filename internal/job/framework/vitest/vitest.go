@@ -2,14 +2,14 @@
 package vitest
 
 import (
-	_ "embed"
+	"embed"
 
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 	"gitlab.com/ptb-ci/ptb/internal/job/framework/javascript"
 )
 
-//go:embed adapter.cjs
-var adapter string
+//go:embed *.cjs
+var adapter embed.FS
 
 // Framework implements framework.Framework.
 type Framework struct{}
