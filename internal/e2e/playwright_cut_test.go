@@ -28,7 +28,10 @@ func (s jsSite) secondNodeFirst(name string, job tr.Job) (first, second tr.Resul
 	return <-held, second
 }
 
-func TestPlaywrightCuts(t *testing.T) {
+const playwrightCut = "ptb queue --framework playwright --cut -- playwright test --grep-invert unwanted"
+
+// playwrightWithLongFile has one file, whose imported time makes sure that it is cut.
+func playwrightWithLongFile(t *testing.T) jsSite {
 	s := playwright.site(t, retryVersions, map[string]string{
 		"playwright.config.js": `module.exports = {workers: 1, timeout: 0, reporter: [["list"], ["junit", {outputFile: process.env.RECORD + ".xml"}]],
 			projects: [{name: "setup", testMatch: "*.setup.js"}, {name: "main", dependencies: ["setup"]}]}`,
@@ -37,14 +40,18 @@ func TestPlaywrightCuts(t *testing.T) {
 			const add = (title, line) => test(title + (process.env.DIFFER ? process.env.CI_NODE_INDEX : ""), () => ran(line))
 			add("plain", "1")
 			test.describe.serial("steps", () => { add("a", "2"); add("b", "3") })
-			test.describe("one", () => add("name", "4"))
+			test.describe("group", () => add("inner", "4"))
 			test.describe(() => { test.describe.configure({mode: "serial"}); add("c", "5"); add("d", "6") })
 			add("last", "7")
 			add("unwanted", "unwanted")`,
 	})
-	const command = "ptb queue --framework playwright --cut -- playwright test --grep-invert unwanted"
 	s.teach(map[string]float64{"long.spec.js": 1000})
-	first, second := s.secondNodeFirst("cut", s.script(command))
+	return s
+}
+
+func TestPlaywrightCuts(t *testing.T) {
+	s := playwrightWithLongFile(t)
+	first, second := s.secondNodeFirst("cut", s.script(playwrightCut))
 	if first.Status != "success" || second.Status != "success" {
 		t.Fatalf("expected success of %s\nand of %s", first, second)
 	}
@@ -72,10 +79,11 @@ func TestPlaywrightCuts(t *testing.T) {
 	if replay := s.green(first.Job.Retry())[0]; !slices.Equal(s.ran(replay), s.ran(first)) {
 		t.Errorf("%q ran at first, and %q in %s", s.ran(first), s.ran(replay), replay)
 	}
+}
 
-	t.Log("titles that differ between nodes")
-	s.teach(map[string]float64{"long.spec.js": 1000})
-	_, second = s.secondNodeFirst("differ", s.script(command).With("DIFFER=1"))
+func TestPlaywrightTitlesDifferBetweenNodes(t *testing.T) {
+	s := playwrightWithLongFile(t)
+	_, second := s.secondNodeFirst("differ", s.script(playwrightCut).With("DIFFER=1"))
 	s.red(second, 1, "differ between nodes")
 	s.recorded("", second)
 }

@@ -97,7 +97,10 @@ function steerSuites(utils) {
       utils.filterOnly(root);
       if (!batch?.steered || [...files.values()].some(({ broken }) => broken)) return;
       const dropped = askForDropped(root.allTests().filter((test) => !isSupporting(test)));
-      if (dropped.size > 0) utils.filterTestsRemoveEmptySuites(root, (test) => !dropped.has(test));
+      if (dropped.size === 0) return;
+      utils.filterTestsRemoveEmptySuites(root, (test) => !dropped.has(test));
+      // Playwright brings back a setup or teardown project if a case that is left needs it.
+      Reflect.set(root, "_entries", root.suites.filter((project) => project.allTests().some((test) => files.has(fileOf(test)))));
     },
   });
 }

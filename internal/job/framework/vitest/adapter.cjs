@@ -193,7 +193,9 @@ function forgiveUnreachedSnapshots(testModule) {
   const failed = [...testModule.children.allTests("failed")].map(({ fullName }) => literal(fullName));
   const unreached = new RegExp(titlePattern(failed.map((name) => `${name}(?: > .*)? \\d+`), undefined));
   const keys = errors[index].message.trimEnd().split("\n· ").slice(1);
-  if (keys.length > 0 && keys.every((key) => unreached.test(key))) errors.splice(index, 1);
+  if (keys.length === 0 || !keys.every((key) => unreached.test(key))) return;
+  // Even an empty list would give the file an entry of its own in the JUnit report.
+  Reflect.get(testModule, "task").result.errors = errors.length > 1 ? errors.filter((_, i) => i !== index) : undefined;
 }
 
 /**
