@@ -13,8 +13,18 @@ import (
 
 // This file tests --retry-tests and --replay failed with Jest, Vitest and Playwright.
 
-// retryVersions is the set of frameworks that these tests and those of cutting use. See jsSite.
-var retryVersions = os.Getenv("PTB_TEST_JAVASCRIPT")
+// Each start of a framework takes a second or two of CPU, so these tests and those of cutting usually run only their main scenarios.
+// PTB_TEST_JAVASCRIPT=all runs every one, and PTB_TEST_JAVASCRIPT=oldest does so with the oldest frameworks.
+var (
+	everyScenario = os.Getenv("PTB_TEST_JAVASCRIPT") != ""
+	retryVersions = strings.TrimPrefix(os.Getenv("PTB_TEST_JAVASCRIPT"), "all") // as jsFramework.site takes them
+)
+
+func needEveryScenario(t *testing.T) {
+	if !everyScenario {
+		t.Skip("skipped: it needs PTB_TEST_JAVASCRIPT=all")
+	}
+}
 
 // jsHelpers defines ran, which records a line, and once, which throws the first time in a pipeline that it gets a name.
 const jsHelpers = `
@@ -114,8 +124,11 @@ func TestJestRetries(t *testing.T) {
 		"flaky/__snapshots__/a.test.js.snap": snapshots(header, " ", ": "),
 	})
 	s.retriesSnapshotCases(jest, "jest --ci --maxWorkers 2")
-	s.replaysFailed(jest, "jest -i")
 	s.staysRed(jest, "jest -i", `describe("group", () => { beforeAll(() => once("hook")); test("a", () => {}) })`)
+	if !everyScenario {
+		return
+	}
+	s.replaysFailed(jest, "jest -i")
 	s.staysRed(jest, "jest -i", `afterAll(() => once("hook"))`)
 	s.staysRed(jest, "jest -i", `test("a", (done) => { setTimeout(() => once("timer")); setTimeout(done, 20) })`)
 	s.staysRed(jest, "jest -i", "", "TEARDOWN=1")
@@ -144,8 +157,11 @@ func TestVitestRetries(t *testing.T) {
 		"flaky/__snapshots__/a.test.mjs.snap": snapshots(header, " > ", " > "),
 	})
 	s.retriesSnapshotCases(vitest, "vitest run")
-	s.replaysFailed(vitest, "vitest run")
 	s.staysRed(vitest, "vitest run", `describe("group", () => { beforeAll(() => once("hook")); test("a", () => {}) })`)
+	if !everyScenario {
+		return
+	}
+	s.replaysFailed(vitest, "vitest run")
 	s.staysRed(vitest, "vitest run", `test("a", async () => { setTimeout(() => once("timer")); await new Promise((done) => setTimeout(done, 20)) })`)
 	s.staysRed(vitest, "vitest run", "", "TEARDOWN=1")
 	if versions == "newest" {
@@ -168,7 +184,10 @@ func TestPlaywrightRetries(t *testing.T) {
 	s.says(note, "steps › flaky failed, and then passed in retry 1", "flaky has bad luck", "flaky/a.spec.js:5:")
 	s.reportPassed(4, kept+"/junit.xml")
 
-	s.replaysFailed(playwright, "playwright test")
 	s.staysRed(playwright, "playwright test", `test.afterAll("tidy up", () => once("hook"))`)
+	if !everyScenario {
+		return
+	}
+	s.replaysFailed(playwright, "playwright test")
 	s.staysRed(playwright, "playwright test", "", "TEARDOWN=1")
 }

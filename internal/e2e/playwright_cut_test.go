@@ -82,6 +82,7 @@ func TestPlaywrightCuts(t *testing.T) {
 }
 
 func TestPlaywrightTitlesDifferBetweenNodes(t *testing.T) {
+	needEveryScenario(t)
 	s := playwrightWithLongFile(t)
 	_, second := s.secondNodeFirst("differ", s.script(playwrightCut).With("DIFFER=1"))
 	s.red(second, 1, "differ between nodes")
@@ -89,6 +90,7 @@ func TestPlaywrightTitlesDifferBetweenNodes(t *testing.T) {
 }
 
 func TestPlaywrightFailsFast(t *testing.T) {
+	needEveryScenario(t)
 	s := playwright.site(t, retryVersions, map[string]string{
 		"playwright.config.js": `module.exports = {workers: 1, globalSetup: "./setup.js"}`,
 		"setup.js":             `const fs = require("fs")` + jsGate + `module.exports = gate`,
