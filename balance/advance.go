@@ -41,6 +41,7 @@ type Step struct {
 	Policy   policy.Policy
 	Deadline time.Time // when the node's tests must have ended; zero for never
 
+	PutBack      int  // the pieces that this attempt knows to be stored. A node that has fewer on record has lost them.
 	FailFast     int  // stop once the run has this many failures; 0 for never
 	ReplayFailed bool // replay only what didn't pass, if the earlier attempt left anything to point at
 }
@@ -190,7 +191,7 @@ func (c *call) read(ctx context.Context, conn *pgx.Conn) error {
 	case c.mine().job < c.Job, c.mine().batches < max(c.After, c.Replays), c.After > 0 && !c.last.handedOut:
 		return ErrLostClaims
 	}
-	return nil
+	return c.checkPutBack(ctx, conn)
 }
 
 func (c *call) next(ctx context.Context, conn *pgx.Conn) (*Batch, error) {

@@ -63,6 +63,20 @@ func (c *call) queuePieces(statements *pgx.Batch, pieces []Piece) {
 	}
 }
 
+// checkPutBack notices pieces that a failover has lost. Their node has dropped those cases, so no other would run them.
+func (c *call) checkPutBack(ctx context.Context, conn *pgx.Conn) error {
+	if c.PutBack <= 0 {
+		return nil
+	}
+	var stored int
+	err := conn.QueryRow(ctx, "SELECT count(*) FROM test_balancing_pieces WHERE run_id = $1 AND from_node = $2 AND from_batch > $3",
+		c.run.id, c.Node, int64(c.Replays)).Scan(&stored)
+	if err == nil && stored < c.PutBack {
+		return ErrLostClaims
+	}
+	return err
+}
+
 // filesOfBatch is SQL for the ids of a batch's files, or of its piece's file. Its arguments are placeholders.
 func (c *call) filesOfBatch(run, node, batch, pipeline, group string) string {
 	return `SELECT file_id FROM ` + c.run.partition + ` WHERE pipeline_id = ` + pipeline + ` AND job_group_id = ` + group + ` AND node_index = ` + node + ` AND batch = ` + batch +

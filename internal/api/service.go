@@ -92,7 +92,7 @@ func (s Service) policy(chosen *Policy, warm bool) policy.Policy {
 func (s Service) Next(ctx context.Context, r NextRequest) (answer NextAnswer, err error) {
 	step := balance.Step{
 		Project: s.Project, Pipeline: s.Pipeline, Job: s.Job, Group: r.Group, Node: r.Node,
-		After: r.After, Replays: r.Replays, Files: r.Files, Policy: s.policy(r.Policy, r.Warm), FailFast: r.FailFast, ReplayFailed: r.ReplayFailed,
+		After: r.After, Replays: r.Replays, Files: r.Files, Policy: s.policy(r.Policy, r.Warm), PutBack: r.PutBack, FailFast: r.FailFast, ReplayFailed: r.ReplayFailed,
 	}
 	switch {
 	case r.Node < 1 || r.Node > MaxNodes:

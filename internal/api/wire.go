@@ -115,6 +115,7 @@ type NextRequest struct {
 	Warm        bool     `json:"warm,omitempty"`
 	SecondsLeft *float64 `json:"seconds_left,omitempty"`
 
+	PutBack      int  `json:"put_back,omitempty"` // the pieces that this attempt knows to be stored
 	FailFast     int  `json:"fail_fast,omitempty"`
 	ReplayFailed bool `json:"replay_failed,omitempty"`
 }

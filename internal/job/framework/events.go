@@ -12,10 +12,9 @@ const (
 
 // Start is what an adapter knows when its process starts. The paths are those of File.Path.
 type Start struct {
-	Files     []string `json:"files"`
-	All       []string `json:"all"`
-	UsualGlob bool     `json:"usual_glob"`
-	Label     string   `json:"label"`
+	Files []string `json:"files"`
+	All   []string `json:"all"`
+	Label string   `json:"label"`
 	// Steered asks an adapter that can to send Found and Ask.
 	Steered bool `json:"steered"`
 	// Only has the cases to run, by path, for those of Files that aren't to run whole. An adapter that sends Ask can ignore it.

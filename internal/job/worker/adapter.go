@@ -46,7 +46,7 @@ func startAdapter(ctx context.Context, f framework.Framework, setup framework.Se
 			only[file.Path] = file.Only
 		}
 	}
-	start, err := json.Marshal(framework.Start{Files: paths(setup.Files), All: paths(setup.All), UsualGlob: setup.UsualGlob, Label: setup.Label, Steered: setup.Steered, Only: only})
+	start, err := json.Marshal(framework.Start{Files: paths(setup.Files), All: paths(setup.All), Label: setup.Label, Steered: setup.Steered, Only: only})
 	if err = errors.Join(err, os.MkdirAll(setup.Scratch, 0o755)); err != nil {
 		return nil, err
 	}

@@ -38,6 +38,7 @@ type Feed struct {
 
 	batches []*Batch // handed out
 	codes   []int    // of those that have ended
+	putBack int      // pieces that the coordinator has stored
 	inPart  []string // the files of which the node has had only some cases
 }
 
@@ -114,7 +115,11 @@ func (f *Feed) Pulse(ctx context.Context, r api.PulseRequest) (api.PulseAnswer, 
 		f.inPart = append(f.inPart, piece.File)
 	}
 	r.Group, r.Node, r.Batch, r.FailFast = f.worker.Place.Group, f.worker.Place.Node, len(f.batches), f.worker.FailFast
-	return f.worker.Coordinator.Pulse(ctx, r)
+	answer, err := f.worker.Coordinator.Pulse(ctx, r)
+	if err == nil {
+		f.putBack += len(r.Pieces)
+	}
+	return answer, err
 }
 
 // ask repeats a request for as long as the coordinator says that another node could still put cases back.
@@ -143,7 +148,7 @@ func (f *Feed) claim(ctx context.Context, last *api.Result) (*Batch, error) {
 	w := f.worker
 	request := api.NextRequest{
 		Group: w.Place.Group, Node: w.Place.Node, After: len(f.batches), Result: f.withBlobs(last),
-		Replays: f.replays, Files: len(f.listing.Files), Policy: w.Policy, Warm: w.warm(), FailFast: w.FailFast, ReplayFailed: w.ReplayFailed,
+		Replays: f.replays, Files: len(f.listing.Files), Policy: w.Policy, Warm: w.warm(), PutBack: f.putBack, FailFast: w.FailFast, ReplayFailed: w.ReplayFailed,
 	}
 	answer, err := f.ask(ctx, request)
 	if code := api.CodeOf(err); f.hasWholeShare() && code.Outage() && code != api.LostClaims && ctx.Err() == nil {

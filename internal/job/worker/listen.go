@@ -21,7 +21,7 @@ func (s *session) start(ctx context.Context) (err error) {
 	s.failed, s.clean, s.caseEnded, s.boot = nil, false, false, s.warm()
 	files := s.account.open()
 	s.adapter, err = startAdapter(ctx, s.framework, framework.Setup{
-		Args: s.args, Files: files, All: s.all, UsualGlob: s.usualGlob,
+		Args: s.args, Files: files, All: s.all,
 		Steered: s.Cut || s.FailFast > 0 || s.ReplayFailed || slices.ContainsFunc(files, func(f framework.File) bool { return len(f.Only) > 0 }),
 		Process: s.processes, Label: fmt.Sprint(s.label, "-", s.processes),
 		Scratch: filepath.Join(s.scratch, fmt.Sprint("process-", s.processes)), Shared: s.scratch,

@@ -26,7 +26,7 @@ type session struct {
 	framework framework.Framework
 	args      []string
 	accept    []int // exit codes that count as success
-	usualGlob bool
+	usualGlob bool  // the job named no files, and so expects all that a plain run would have
 	log       joblog.Log
 	Cutting
 

@@ -157,6 +157,22 @@ func TestANodeThatDoesNotHearOfItsPiecesLosesAndDoublesNothing(t *testing.T) {
 	p.expect(retry.green() && slices.Equal(retry.ran, first.ran) && len(retry.ran)+len(second.ran) == 27 && p.verify() == nil, first, second, retry)
 }
 
+// forgetful says that it has stored the pieces, as does a database that then fails over to a replica without them.
+type forgetful struct{ api.Coordinator }
+
+func (f forgetful) Pulse(ctx context.Context, r api.PulseRequest) (api.PulseAnswer, error) {
+	r.Pieces = nil
+	return f.Coordinator.Pulse(ctx, r)
+}
+
+func TestANodeNoticesThatItsPiecesAreLost(t *testing.T) {
+	p := newPipeline(t).withAGiant()
+	w := p.steered(1, steeredFramework{cases: eightCases}, "PTB_CUT=true")
+	w.Coordinator = forgetful{w.Coordinator}
+	a := p.work(w)
+	p.expect(api.CodeOf(a.err) == api.LostClaims && p.verify() != nil, a)
+}
+
 func TestAFailureInAPieceSaysHowToKeepTheFileWhole(t *testing.T) {
 	p := newPipeline(t).withAGiant()
 	a := p.work(p.steered(1, steeredFramework{cases: eightCases, twist: `[ $name != e ] || outcome=failed`}, "PTB_CUT=true"))
