@@ -67,7 +67,7 @@ func (c *call) learnFromCuts(ctx context.Context, conn *pgx.Conn, l *lesson) err
 				}
 			}
 		}
-		l.samples = append(whole, sums...)
+		l.samples = slices.Concat(whole, sums)
 		if len(sums) > 0 {
 			l.samples[0].Batch = 0 // the sum may be far longer than this batch
 		}

@@ -9,9 +9,9 @@ import (
 	"gitlab.com/ptb-ci/ptb/balance"
 )
 
-func ended(node, number int, job int64, files int, start, expected, took float64, code int) balance.BatchRecord {
+func ended(node, number int, job int64, files int, start, expected, took float64) balance.BatchRecord {
 	return balance.BatchRecord{
-		Node: node, Number: number, Job: job, Files: files, Started: noon.Add(time.Duration(start) * time.Second), Expected: expected, Took: &took, ExitCode: &code,
+		Node: node, Number: number, Job: job, Files: files, Started: noon.Add(time.Duration(start) * time.Second), Expected: expected, Took: &took, ExitCode: new(0),
 	}
 }
 
@@ -20,7 +20,7 @@ func cutRun() balance.RunRecord {
 	return balance.RunRecord{
 		Group: "pytest", Mode: balance.Queue, Warm: true, Cut: true, Startup: 10, Left: []bool{true, true}, Read: noon.Add(time.Hour),
 		Assignments: []balance.Assignment{{Path: "a", Guess: 50, Node: 1, Batch: 1}, {Path: "b", Guess: 10, Node: 2, Batch: 1}, {Path: "long", Guess: 200, Node: 1, Batch: 1}},
-		Batches:     []balance.BatchRecord{ended(1, 1, 1, 2, 0, 250, 200, 0), ended(2, 1, 2, 1, 0, 10, 20, 0), ended(2, 2, 2, 0, 40, 120, 150, 0)},
+		Batches:     []balance.BatchRecord{ended(1, 1, 1, 2, 0, 250, 200), ended(2, 1, 2, 1, 0, 10, 20), ended(2, 2, 2, 0, 40, 120, 150)},
 		CutRecord: balance.CutRecord{
 			Pieces:       []balance.PieceRecord{{Path: "long", Cases: []string{"x", "y"}, Guess: 120, FromNode: 1, FromBatch: 1, Node: 2, Batch: 2}},
 			PartTimes:    []balance.PartTime{{Path: "long", Node: 1, Batch: 1, Seconds: 150}, {Path: "long", Node: 2, Batch: 2, Seconds: 150}},
@@ -76,7 +76,7 @@ func TestARetryOfWhatFailedChangesNoEstimate(t *testing.T) {
 	run := cutRun()
 	run.PartTimes, run.Batches[2].ExitCode = nil, new(1)
 	before := New(1, []balance.RunRecord{run}).Groups[0]
-	run.Batches = append(run.Batches, ended(2, 1, 3, 1, 900, 0, 0, 0), ended(2, 2, 3, 0, 900, 120, 15, 0))
+	run.Batches = append(run.Batches, ended(2, 1, 3, 1, 900, 0, 0), ended(2, 2, 3, 0, 900, 120, 15))
 	r := New(1, []balance.RunRecord{run})
 	g := r.Groups[0]
 	if g.ByCount != before.ByCount || g.Uncut != before.Uncut || g.Busy != before.Busy {

@@ -65,9 +65,9 @@ type attempt struct {
 
 func (a attempt) green() bool { return a.code == 0 && a.err == nil }
 
-func (a attempt) of(file string) (cases []string) {
+func (a attempt) ofTheFirstFile() (cases []string) {
 	for _, id := range a.ran {
-		if name, found := strings.CutPrefix(id, file+":"); found {
+		if name, found := strings.CutPrefix(id, "00.test:"); found {
 			cases = append(cases, name)
 		}
 	}
@@ -124,7 +124,7 @@ func (u unanswered) Pulse(ctx context.Context, r api.PulseRequest) (api.PulseAns
 func TestACutFileRunsEachCaseOnceAndIsReplayed(t *testing.T) {
 	p, f := newPipeline(t).withAGiant(), steeredFramework{cases: eightCases}
 	first := p.work(p.steered(1, f, "PTB_CUT=true"))
-	cases := first.of("00.test")
+	cases := first.ofTheFirstFile()
 	p.expect(first.green() && strings.Join(slices.Sorted(slices.Values(cases)), " ") == "a a b c d e s1 s2" && len(first.ran) == 27, first)
 	p.expect(strings.Contains(strings.Join(cases, " "), "s1 s2") && strings.Contains(p.log.String(), "ptb: put back ") && p.verify() == nil, first)
 
@@ -143,7 +143,7 @@ func TestACutFileRunsEachCaseOnceAndIsReplayed(t *testing.T) {
 func TestAFileCanBeKeptWhole(t *testing.T) {
 	p := newPipeline(t).withAGiant()
 	a := p.work(p.steered(1, steeredFramework{cases: eightCases}, "PTB_CUT=true", "PTB_KEEP_WHOLE=00.*"))
-	p.expect(a.green() && strings.Join(a.of("00.test"), " ") == eightCases && !strings.Contains(p.log.String(), "put back"), a)
+	p.expect(a.green() && strings.Join(a.ofTheFirstFile(), " ") == eightCases && !strings.Contains(p.log.String(), "put back"), a)
 }
 
 func TestANodeThatDoesNotHearOfItsPiecesLosesAndDoublesNothing(t *testing.T) {
@@ -231,10 +231,10 @@ func TestFailingFastStopsEveryNodeAndARetryGoesOn(t *testing.T) {
 		return p.work(p.steered(node, steeredFramework{cases: eightCases, twist: twist}, "PTB_FAIL_FAST=2", "PTB_REPLAY=failed"))
 	}
 	first, late := run(1, `case $name in b | s1) outcome=failed; esac`), run(2, "")
-	p.expect(strings.Join(first.of("00.test"), " ") == "a b c s1 s2 a" && len(first.ran) == 6 && len(late.ran) == 0, first, late)
+	p.expect(strings.Join(first.ofTheFirstFile(), " ") == "a b c s1 s2 a" && len(first.ran) == 6 && len(late.ran) == 0, first, late)
 	for _, a := range []attempt{first, late} {
 		p.expect(a.err != nil && strings.Contains(a.err.Error(), "node 1 (job 1) has 2, starting with 00.test: b"), a)
 	}
 	second, retry := run(2, ""), run(1, "")
-	p.expect(second.green() && len(second.ran) == 19 && retry.green() && strings.Join(retry.of("00.test"), " ") == "b s1 s2 d e" && p.verify() == nil, second, retry)
+	p.expect(second.green() && len(second.ran) == 19 && retry.green() && strings.Join(retry.ofTheFirstFile(), " ") == "b s1 s2 d e" && p.verify() == nil, second, retry)
 }
