@@ -61,7 +61,7 @@ func writeSources(s framework.Setup) error {
 }
 
 const notImported = "pytest didn't load ptb's plugin, which it finds through PYTHONPATH and PYTEST_PLUGINS; " +
-	"if the command sets one of them, keep the earlier value too, as in PYTHONPATH=src:$PYTHONPATH"
+	"if the command sets one of them, it must keep the earlier value too, as in PYTHONPATH=src:$PYTHONPATH"
 
 // extend adds an entry to a variable that holds a list. It does so in the
 // environment, and also where the command sets the variable, as `env NAME=value pytest` does.
