@@ -1,6 +1,7 @@
 package balance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -40,6 +41,7 @@ type Step struct {
 	Policy   policy.Policy
 	Deadline time.Time // when the node's tests must have ended; zero for never
 
+	PutBack      int  // the pieces that this attempt knows to be stored. A node that has fewer on record has lost them.
 	FailFast     int  // stop once the run has this many failures; 0 for never
 	ReplayFailed bool // replay only what didn't pass, if the earlier attempt left anything to point at
 }
@@ -84,10 +86,10 @@ type call struct {
 	// Each try reads these afresh.
 	run runRow
 	state
-	timings   int64     // the id of the node's timings key
-	last      lastBatch // the batch numbered After
-	resumable bool      // these two are columns of the node's row
-	stopped   string
+	timings    int64     // the id of the node's timings key
+	last       lastBatch // the batch numbered After
+	resumeFrom int64     // these two are columns of the node's row
+	stopped    string
 
 	skipsTurn bool // see turnSQL
 }
@@ -136,7 +138,7 @@ func (c *call) complete(ctx context.Context, conn *pgx.Conn, b *Batch) (err erro
 	case c.run.cut:
 		err = c.addCaseTimes(ctx, conn, b)
 	}
-	if err == nil && b.Replay && c.ReplayFailed && c.resumable {
+	if err == nil && b.Replay && c.ReplayFailed {
 		err = c.resume(ctx, conn, b)
 	}
 	return err
@@ -160,7 +162,7 @@ func (c *call) read(ctx context.Context, conn *pgx.Conn) error {
 	var statements pgx.Batch
 	statements.Queue(`
 		SELECT `+runColumns+`, coalesce(n.timings_id, 0), b.work IS NOT NULL, b.took IS NOT NULL, coalesce(b.work, 0), coalesce(b.files, 0),
-			r.prior_per_file, r.prior_restarted, r.stride, r.accounted, r.cut, n.resumable, coalesce(n.stopped, '')
+			r.prior_per_file, r.prior_restarted, r.stride, r.accounted, r.cut, n.resume_from, coalesce(n.stopped, '')
 		FROM test_balancing_runs r
 		JOIN test_balancing_nodes n ON n.run_id = r.id AND n.node_index = $4
 		LEFT JOIN test_balancing_batches b ON b.run_id = r.id AND b.node_index = $4 AND number = $6 AND b.job_id = $5
@@ -169,7 +171,7 @@ func (c *call) read(ctx context.Context, conn *pgx.Conn) error {
 		var perFile float64
 		var stride int
 		var restarted, accounted, cut bool
-		c.run, err = scanRun(row, &c.timings, &c.last.handedOut, &c.last.ended, &c.last.work, &c.last.files, &perFile, &restarted, &stride, &accounted, &cut, &c.resumable, &c.stopped)
+		c.run, err = scanRun(row, &c.timings, &c.last.handedOut, &c.last.ended, &c.last.work, &c.last.files, &perFile, &restarted, &stride, &accounted, &cut, &c.resumeFrom, &c.stopped)
 		c.run.prior.PerFile, c.run.prior.Restarted, c.run.stride, c.run.accounted, c.run.cut = perFile, restarted, stride, accounted, cut
 		return err
 	})
@@ -189,7 +191,7 @@ func (c *call) read(ctx context.Context, conn *pgx.Conn) error {
 	case c.mine().job < c.Job, c.mine().batches < max(c.After, c.Replays), c.After > 0 && !c.last.handedOut:
 		return ErrLostClaims
 	}
-	return nil
+	return c.checkPutBack(ctx, conn)
 }
 
 func (c *call) next(ctx context.Context, conn *pgx.Conn) (*Batch, error) {
@@ -197,8 +199,11 @@ func (c *call) next(ctx context.Context, conn *pgx.Conn) (*Batch, error) {
 		// A batch that is on record was an earlier attempt's, or this one's whose answer got lost.
 		onRecord := c.After < c.mine().batches
 		if !onRecord && c.Nodes[c.Node-1].Left { // the answer got lost, and leaving again gives the same one
-			_, err := c.leave(ctx, conn, true)
-			return nil, err
+			left, err := c.leave(ctx, conn, true)
+			if err == nil && !left {
+				err = ErrShutOut
+			}
+			return nil, cmp.Or(err, c.redIfStopped())
 		}
 		claim := c.claim()
 		if share, dealt := claim.OwnShare(c.Progress, c.Node-1, c.timeLeft()); dealt && !onRecord {
@@ -222,7 +227,7 @@ func (c *call) next(ctx context.Context, conn *pgx.Conn) (*Batch, error) {
 			return nil, err
 		}
 		if left, err := c.leave(ctx, conn, false); err != nil || left {
-			return nil, err
+			return nil, cmp.Or(err, c.redIfStopped())
 		}
 		if err := c.checkTime(ctx, conn); err != nil {
 			return nil, err
@@ -287,8 +292,8 @@ func (c *call) leave(ctx context.Context, conn *pgx.Conn, regardless bool) (left
 				NOT EXISTS (SELECT FROM `+c.run.partition+` WHERE pipeline_id = $1 AND job_group_id = $2 AND node_index IS NULL)
 					AND NOT `+piecesPending("$3")+`
 				OR (SELECT count(*) FROM test_balancing_nodes WHERE run_id = $3 AND node_index <> $4 AND has_left) < $7))
-			RETURNING (SELECT count(*) FROM test_balancing_nodes WHERE run_id = $3 AND node_index <> $4 AND has_left) = $7 AND `+hasNoCases("$3"),
-			c.run.pipeline, c.run.group, c.run.id, c.Node, c.Job, c.After, c.run.nodes-1, regardless).Scan(&noCases)
+			RETURNING coalesce(stopped, ''), (SELECT count(*) FROM test_balancing_nodes WHERE run_id = $3 AND node_index <> $4 AND has_left) = $7 AND `+hasNoCases("$3"),
+			c.run.pipeline, c.run.group, c.run.id, c.Node, c.Job, c.After, c.run.nodes-1, regardless).Scan(&c.stopped, &noCases)
 		left = err == nil
 		if errors.Is(err, pgx.ErrNoRows) {
 			return nil

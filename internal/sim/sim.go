@@ -38,22 +38,27 @@ type World struct {
 	Nodes   []Node
 	Startup float64
 	Workers int // how many of a batch's files run at a time, as in Jest; 0 counts as 1
+
+	// These are for a run that cuts.
+	Cases map[string][]Case // by path, in running order; they add up to Actual
+	Load  float64           // the seconds that it takes to load a file again, for a piece
 }
 
 // Outcome is how a run went.
 type Outcome struct {
-	End        float64 // when the last node ended
-	Busy       float64 // the sum of the nodes' running times
-	Batches    int
-	Experience policy.Experience
+	End           float64 // when the last node ended
+	Busy          float64 // the sum of the nodes' running times
+	Batches       int
+	Cases, Pieces int // that ran, and that were put back, in a run that cuts
+	Experience    policy.Experience
 
 	played []playedBatch
 }
 
 type playedBatch struct {
-	node  int
-	files []policy.File
-	took  float64
+	node        int
+	files       []policy.File
+	began, took float64
 }
 
 // call is the seconds that a warm process waits for its next batch. Beside a start-up they don't count.
@@ -74,7 +79,7 @@ func (w World) runAfter(wait float64, o *Outcome, node int, now float64, batch [
 		took = (unreported + w.overlapped(batch)) / speed
 	}
 	o.End, o.Busy, o.Batches = max(o.End, now+took), o.Busy+took, o.Batches+1
-	o.played = append(o.played, playedBatch{node, batch, took})
+	o.played = append(o.played, playedBatch{node, batch, now, took})
 	return took, reported
 }
 
@@ -96,11 +101,15 @@ func (w World) static(shares [][]policy.File) (o Outcome) {
 	return o
 }
 
+// inRunningOrder sorts a copy of the files by path, which is the order in which a batch runs them.
+func inRunningOrder(files []policy.File) []policy.File {
+	return slices.SortedFunc(slices.Values(files), func(a, b policy.File) int { return strings.Compare(a.Path, b.Path) })
+}
+
 // ByCount deals the files out in path order, as CI_NODE_INDEX arithmetic does.
 func (w World) ByCount(files []policy.File) Outcome {
 	shares := make([][]policy.File, len(w.Nodes))
-	byPath := func(a, b policy.File) int { return strings.Compare(a.Path, b.Path) }
-	for i, f := range slices.SortedFunc(slices.Values(files), byPath) {
+	for i, f := range inRunningOrder(files) {
 		shares[i%len(shares)] = append(shares[i%len(shares)], f)
 	}
 	return w.static(shares)
@@ -129,13 +138,17 @@ func (w World) Queue(files []policy.File, p policy.Policy, prior policy.Experien
 	return w.queue(files, p, overhead, prior)
 }
 
-func (w World) queue(files []policy.File, p policy.Policy, overhead policy.Overhead, prior policy.Experience) (o Outcome) {
+func (w World) queue(files []policy.File, p policy.Policy, overhead policy.Overhead, prior policy.Experience) Outcome {
+	return w.play(files, p, p.Queue(files, len(w.Nodes), overhead, prior), prior)
+}
+
+func (w World) play(files []policy.File, p policy.Policy, q policy.Queue, prior policy.Experience) (o Outcome) {
 	starts := make([]float64, len(w.Nodes))
 	for i, n := range w.Nodes {
 		starts[i] = n.Start
 	}
 	warm := make([]bool, len(starts))
-	learned := p.Play(files, p.Queue(files, len(starts), overhead, prior), starts, prior, func(node int, now float64, batch []policy.File) (float64, float64) {
+	learned := p.Play(files, q, starts, prior, func(node int, now float64, batch []policy.File) (float64, float64) {
 		if warm[node] {
 			return w.runAfter(call, &o, node, now, batch)
 		}

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"gitlab.com/ptb-ci/ptb/internal/human"
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 )
 
@@ -23,7 +22,7 @@ const journalFile = "journal"
 
 // note is one line of the journal.
 type note struct {
-	Kind     string   `json:"note"`     // started, selected or ended
+	Kind     string   `json:"note"`     // started, selected, ended or clean
 	Selected []string `json:"selected"` // what a plain run would run, with a file repeated for each time that it will end
 	File     string   `json:"file"`
 	Seconds  float64  `json:"seconds"`
@@ -33,6 +32,7 @@ type note struct {
 // journal is the sum of the notes.
 type journal struct {
 	starts, selections int
+	clean              bool                // a run has ended in which nothing but cases failed
 	files              map[string]progress // those selected, by path
 }
 
@@ -64,6 +64,8 @@ func (j *journal) add(n note) {
 	switch n.Kind {
 	case "started":
 		j.starts++
+	case "clean":
+		j.clean = true
 	case "selected":
 		j.selections++
 		for _, path := range n.Selected {
@@ -99,25 +101,26 @@ func account(s framework.Setup, name string, emit func(framework.Event)) error {
 			emit(framework.Event{Kind: framework.Finished, File: file.Path, Seconds: p.seconds})
 		}
 	}
-	if missed := j.outside(s.All); s.UsualGlob && len(missed) > 0 {
-		return fmt.Errorf("%s's configuration selects %s that ptb's usual pattern doesn't find, so no node runs %s; "+
-			"name all of your test files with --glob, or with --list if git ignores them", name, human.Count(len(missed), "file"), human.Some(missed))
+	for _, path := range j.outside(s.All) {
+		emit(framework.Event{Kind: framework.Unlisted, File: path})
+	}
+	// In a script such as `jest -c a.js && jest -c b.js`, a failed case keeps the second run from starting, and
+	// that run's files look ignored. This shows only when the case passes, so the retry must not make the job green.
+	if j.starts > 1 && slices.ContainsFunc(s.Files, func(f framework.File) bool { return len(f.Only) > 0 }) {
+		return fmt.Errorf("the command starts %s %d times, so ptb can't run single cases with it and be sure that all others have run; "+
+			"give each start a job of its own, or leave out --retry-tests, --replay failed and --cut", name, j.starts)
+	}
+	if j.starts == 1 && j.clean {
+		emit(framework.Event{Kind: framework.Clean})
 	}
 	return nil
 }
 
-// outside lists the selected files that aren't among the given ones, relative to the current folder.
+// outside lists the selected files that aren't among the given ones.
 func (j *journal) outside(files []framework.File) []string {
 	others := maps.Clone(j.files)
 	for _, file := range files {
 		delete(others, file.Path)
 	}
-	names := slices.Sorted(maps.Keys(others))
-	here, _ := os.Getwd()
-	for i, name := range names {
-		if relative, err := filepath.Rel(here, name); err == nil {
-			names[i] = relative
-		}
-	}
-	return names
+	return slices.Sorted(maps.Keys(others))
 }

@@ -2,21 +2,21 @@
 package minitest
 
 import (
-	_ "embed"
+	"embed"
 
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 	"gitlab.com/ptb-ci/ptb/internal/job/framework/ruby"
 )
 
-//go:embed adapter.rb
-var adapter string
+//go:embed *.rb
+var adapter embed.FS
 
 // Framework implements framework.Framework.
 type Framework struct{}
 
 // Describe implements framework.Framework.
 func (Framework) Describe() framework.Description {
-	return framework.Description{Name: "minitest", Glob: "test/**/{*_test,test_*}.rb", Warm: true}
+	return framework.Description{Name: "minitest", Glob: "test/**/{*_test,test_*}.rb", Warm: true, Cuts: true}
 }
 
 // Prepare implements framework.Framework.
