@@ -124,7 +124,7 @@ func TestPytestRunsWhatAPlainRunWouldInOneSession(t *testing.T) {
 
 		r = s.firstOfThree("ptb queue --framework pytest --glob 'tests/pkg/test_*.py' --glob 'app/old/*' -- " + command)
 		s.pytestPassed(r, "pkg1", "pkg2", "pkg3")
-		s.says(r.Log, "pytest leaves out 1 listed file, as it does in a plain run: app/old/test_old.py")
+		s.says(r.Log, `pytest leaves out 1 listed file, as it does in a plain run: "app/old/test_old.py"`)
 		if s.pytestNoted(r, "package") != 1 || s.pytestNoted(r, "batch") < 2 {
 			s.Errorf("expected one package fixture for several batches of %s", r)
 		}
@@ -148,7 +148,7 @@ func TestPytestIsRedForWhatDidNotRun(t *testing.T) {
 	withPytests(t, []string{"oldest", "newest"}, files, func(s *site, _ string) {
 		r := s.firstOfThree(pytestQueue + "$PYTHON -m pytest -q --ignore stops")
 		s.red(r, 1, "in test_a_exit.py, in the case test_a_exit.py::test_it", "in the case test_b_quit.py::test_it", "in test_c_import.py; that file",
-			"pytest also selects check_unlisted.py", "couldn't load test_x_syntax.py", "couldn't load test_y_warns.py")
+			`pytest also selects "check_unlisted.py"`, "couldn't load test_x_syntax.py", "couldn't load test_y_warns.py")
 		s.files = []string{"d", "e", "exit", "quit"}
 		s.eachFileOnce(r)
 
