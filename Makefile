@@ -44,6 +44,8 @@ test:
 soak:
 	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestFaultyPipelines$$' ./balance -pipelines $(or $(PIPELINES),20000) $(if $(SEED),-seed $(SEED))
 	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestChaos$$' ./internal/e2e -pipelines 1000 $(if $(SEED),-seed $(SEED))
+	for versions in all oldest; do \
+	  PTB_TEST_JAVASCRIPT=$$versions $(TOOLS) test go test -count=1 -timeout 0 -run 'Test(Jest|Vitest|Playwright)' ./internal/e2e || exit; done
 
 fuzz:
 	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=: read -r file name; do \

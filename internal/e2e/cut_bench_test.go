@@ -36,9 +36,9 @@ type sleepingCase struct {
 	seconds float64
 }
 
-// BenchmarkCutting runs pytest on cases that sleep for sbi's times, scaled down.
+// BenchmarkAgainstXdist runs pytest on cases that sleep for sbi's times, scaled down.
 // With --cut, it should end at least 40% sooner than without, and no later than pytest-xdist.
-func BenchmarkCutting(b *testing.B) {
+func BenchmarkAgainstXdist(b *testing.B) {
 	before, actual := readCases(b, "sbi/01-2026-07-01.tsv"), readCases(b, "sbi/02-2026-08-03.tsv")
 	factor := cutLongestFile / slices.Max(slices.Collect(maps.Values(actual.fileSeconds())))
 	before.scale(factor)

@@ -117,10 +117,10 @@ func sum(all []float64) (total float64) {
 
 // cut puts back some of a file's cases if they would keep the node too long.
 func (s *session) cut(ctx context.Context, e *entry) {
+	defer func() { s.thought = time.Now() }()
 	if e.plan == nil || !s.mayCut(e) {
 		return
 	}
-	defer func() { s.thought = time.Now() }()
 	// Until a case has ended, a long one may be the application's boot.
 	units, each, busy := e.plan.left(s.caseEnded)
 	later := s.held(e)
