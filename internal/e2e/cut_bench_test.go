@@ -54,6 +54,7 @@ func BenchmarkAgainstXdist(b *testing.B) {
 	cut := actual.run(s, cutNodes, "ptb queue --framework pytest --cut -- "+pytest)
 
 	xdist := actual.run(direct(b), 1, fmt.Sprint(pytest, " -n ", cutNodes))
+	stealing := actual.run(direct(b), 1, fmt.Sprint(pytest, " --dist worksteal -n ", cutNodes))
 
 	var work float64
 	for _, seconds := range actual.fileSeconds() {
@@ -64,8 +65,9 @@ func BenchmarkAgainstXdist(b *testing.B) {
 	b.ReportMetric(first, "cut-first-run-s")
 	b.ReportMetric(cut, "cut-s")
 	b.ReportMetric(xdist, "xdist-s")
+	b.ReportMetric(stealing, "xdist-worksteal-s")
 	b.ReportMetric(100*(1-cut/whole), "%-sooner-than-whole")
-	b.ReportMetric(100*(1-cut/xdist), "%-sooner-than-xdist")
+	b.ReportMetric(100*(1-cut/min(xdist, stealing)), "%-sooner-than-xdist")
 }
 
 func readCases(b *testing.B, name string) sleepingSuite {
