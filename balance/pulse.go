@@ -24,7 +24,7 @@ type Pulse struct {
 	FailFast int
 	Failures Failures // of the batch so far
 
-	// FailedLate says that the node has failed after its last batch, as in a suite's last hook. Any run may have such a pulse.
+	// FailedLate says that the node has failed in a way that no one batch accounts for, as in a suite's last hook. Any run may have such a pulse.
 	FailedLate bool
 }
 

@@ -54,7 +54,9 @@ func (b *Batch) narrow(remaining []Selection) {
 		}
 	}
 	slices.Sort(files)
-	b.Files, b.Selections, b.Guesses, b.Expected, b.Narrowed = slices.Compact(files), selections, nil, 0, true
+	if files = slices.Compact(files); len(files) < len(b.Files) || slices.ContainsFunc(remaining, func(s Selection) bool { return len(s.Only) > 0 }) {
+		b.Files, b.Selections, b.Guesses, b.Expected, b.Narrowed = files, selections, nil, 0, true
+	}
 }
 
 // storable is a result's Remaining as it is stored: nil stands for the whole batch.

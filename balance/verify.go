@@ -22,7 +22,7 @@ type NodeStanding struct {
 	Job            int64 // 0 if no attempt has joined
 	Claimed        int   // by any of its attempts
 	Passed, Failed int   // by how their batches ended
-	FailedLate     bool  // after its last batch
+	FailedLate     bool  // in a way that no one batch accounts for
 }
 
 // Standings reads those of a pipeline's runs, by group.

@@ -30,12 +30,12 @@ func listFlaky(c *cli.Context, store *balance.Store) error {
 	case c.Bool("json"):
 		return printJSON(append([]balance.FlakyCase{}, cases...))
 	case len(cases) == 0:
-		fmt.Println("No case has both failed and passed on one commit in the last 30 days. Only jobs with --framework record their cases.")
+		fmt.Println("No case has both failed and passed on one commit in the last 30 days. Only jobs with --framework record their cases, and --job takes a name without \" i/N\".")
 	}
 	for _, f := range cases {
-		firstLine, _, _ := strings.Cut(strings.TrimSpace(f.Message), "\n")
+		message := strings.Join(strings.Fields(f.Message), " ")
 		fmt.Printf("%s in %s of %s: %s: %s\n", human.Count(f.Flakes, "flake"), human.Count(f.Runs, "run"), human.Text(f.Group), human.Text(f.File), human.Text(f.Name))
-		fmt.Printf("  last on %s, in job %d of pipeline %d, at commit %.8s: %s\n", f.At.UTC().Format(time.DateOnly), f.Job, f.Pipeline, human.Text(f.Commit), human.Text(firstLine))
+		fmt.Printf("  last on %s, in job %d of pipeline %d, at commit %.8s: %.200s\n", f.At.UTC().Format(time.DateOnly), f.Job, f.Pipeline, human.Text(f.Commit), human.Text(message))
 	}
 	return nil
 }

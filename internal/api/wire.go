@@ -133,7 +133,7 @@ type PulseRequest struct {
 	FailFast int              `json:"fail_fast,omitempty"`
 	Failures balance.Failures `json:"failures,omitzero"` // of the batch so far
 
-	FailedLate bool `json:"failed_late,omitempty"` // the node has failed after its last batch
+	FailedLate bool `json:"failed_late,omitempty"` // the node has failed in a way that no one batch accounts for
 }
 
 // PulseAnswer says that any pieces are stored.
@@ -217,7 +217,7 @@ type NodeStanding struct {
 	Claimed    int   `json:"claimed_files"`
 	Passed     int   `json:"passed_files"`
 	Failed     int   `json:"failed_files"`
-	FailedLate bool  `json:"failed_late,omitempty"` // after its last batch
+	FailedLate bool  `json:"failed_late,omitempty"` // in a way that no one batch accounts for
 }
 
 // StartRequest tells the driver that `ptb queue` or `ptb split` has started.

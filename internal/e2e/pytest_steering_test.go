@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
+
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 // pytestForSteering is one version, since these tests start many processes.
@@ -190,4 +192,15 @@ func TestPytestReplaysWhatFailedAndFailsFast(t *testing.T) {
 		s.red(r, 1, "--fail-fast 1 stops this node", "1 failed, 1 passed in")
 		expect(r, "steady", "flaky")
 	})
+}
+
+// pytest numbers such parameters by their place, and Python orders a set differently in each process.
+func TestPytestRetriesTheSameMemberOfASet(t *testing.T) {
+	ts.Need(t, "pytest")
+	s := newSite(t)
+	s.write("test_a.py", "import pytest\n@pytest.mark.parametrize('case', {(str(n),) for n in range(50)})\ndef test_it(case): assert case != ('7',)\n")
+	r := s.run(s.plain("ptb queue --framework pytest --retry-tests 1 -- pytest -q -p no:cacheprovider"))
+	if s.red(r, 1, "running 1 failed case again"); strings.Contains(r.Log, "flaky") {
+		t.Error(r)
+	}
 }

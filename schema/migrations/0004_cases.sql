@@ -9,7 +9,7 @@ ALTER TABLE test_balancing_nodes
     ADD COLUMN retried_at    timestamptz,                    -- when the newest attempt joined, unless it is the first
     ADD COLUMN resume_from   bigint NOT NULL DEFAULT 0,      -- the oldest job whose results a retry may build on
     ADD COLUMN stopped       text,                           -- why failing fast has stopped the newest attempt
-    ADD COLUMN failed_late   boolean NOT NULL DEFAULT false, -- the newest attempt failed after its last batch
+    ADD COLUMN failed_late   boolean NOT NULL DEFAULT false, -- the newest attempt failed in a way that no one batch accounts for
     ADD COLUMN held_until    timestamptz,                    -- when it expects to end the batch in hand
     ADD COLUMN may_cut_until timestamptz;                    -- how long idle nodes wait for it to put something back
 

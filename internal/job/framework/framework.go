@@ -34,14 +34,16 @@ type Description struct {
 
 // Setup is what one process is to do. The process starts in the current folder.
 type Setup struct {
-	Args    []string // the job's command
-	Files   []File   // the batch; a warm process asks for later ones
-	All     []File   // of the whole run
-	Steered bool     // as in Start
-	Process int      // counts this node's processes, from 1
-	Label   string   // differs for each process of the pipeline, and is safe in a file's name
-	Scratch string   // an empty folder for this process, outside the checkout
-	Shared  string   // a folder outside the checkout, in which a process can leave files for the node's next one
+	Args  []string // the job's command
+	Files []File   // the batch; a warm process asks for later ones
+	All   []File   // of the whole run
+	// Seed, unless it is 0, is the same for every process of the run, whose cases must then be the same too. It is for whatever would order them by chance.
+	Seed    uint32
+	Steered bool   // as in Start
+	Process int    // counts this node's processes, from 1
+	Label   string // differs for each process of the pipeline, and is safe in a file's name
+	Scratch string // an empty folder for this process, outside the checkout
+	Shared  string // a folder outside the checkout, in which a process can leave files for the node's next one
 }
 
 // File is a test file, or another item such as a Go package.

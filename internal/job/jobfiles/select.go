@@ -54,16 +54,24 @@ func patterns(variable, value string) (all []string, err error) {
 }
 
 // Patterns name files, or the folders that hold them, as PTB_EXCLUDE does.
-type Patterns struct{ all pattern }
+type Patterns struct {
+	globs []string
+	all   pattern
+}
 
 // NewPatterns checks the value of the named variable.
 func NewPatterns(variable, value string) (Patterns, error) {
 	globs, err := patterns(variable, value)
-	return Patterns{newPatterns(globs)}, err
+	return Patterns{globs, newPatterns(globs)}, err
 }
 
 // Cover reports whether a pattern names the file or one of its folders.
 func (p Patterns) Cover(name string) bool { return p.all.covers(name) }
+
+// Unused lists the patterns that cover none of the files.
+func (p Patterns) Unused(files []string) []string {
+	return slices.DeleteFunc(slices.Clone(p.globs), func(glob string) bool { return slices.ContainsFunc(files, newPattern(glob).covers) })
+}
 
 // PatternFor is a word for the shell that gives a pattern for the file.
 func PatternFor(name string) string {

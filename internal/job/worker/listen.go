@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/human"
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 )
@@ -21,7 +22,7 @@ func (s *session) start(ctx context.Context) (err error) {
 	s.failed, s.clean, s.caseEnded, s.boot = nil, false, false, s.warm()
 	files := s.account.open()
 	s.adapter, err = startAdapter(ctx, s.framework, framework.Setup{
-		Args: s.args, Files: files, All: s.all,
+		Args: s.args, Files: files, All: s.all, Seed: s.seed,
 		Steered: s.Cut || s.FailFast > 0 || s.ReplayFailed || slices.ContainsFunc(files, func(f framework.File) bool { return len(f.Only) > 0 }),
 		Process: s.processes, Label: fmt.Sprint(s.label, "-", s.processes),
 		Scratch: filepath.Join(s.scratch, fmt.Sprint("process-", s.processes)), Shared: s.scratch,
@@ -114,10 +115,16 @@ func (s *session) reap() (int, error) {
 
 // endProcess lets a warm process that waits for more write its reports, and run its last hooks.
 func (s *session) endProcess(ctx context.Context) (int, error) {
+	faults, hasFailed := s.faults, s.unjudged || s.account.failed()
 	for waiting := true; waiting; waiting = s.listen(ctx) {
 		s.adapter.answer(nil)
 	}
-	return s.reap()
+	code, err := s.reap()
+	// Any of the process's batches may have caused such a failure. So `ptb verify` must hear of it, and a retry must replay them all.
+	if s.faults > faults || code != 0 && (!hasFailed || !s.clean) {
+		_, _ = s.feed.Pulse(ctx, api.PulseRequest{FailedLate: true}) // the job is red in any case
+	}
+	return code, err
 }
 
 // explainEnd says what a process's end in mid-batch means, and returns true if a new one is to take the rest.

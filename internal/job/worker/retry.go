@@ -93,6 +93,9 @@ func (s *session) absorb(batch *account, try int) {
 				s.noteOnce("flaky: %s: %s failed, and then passed in retry %d. Its first failure:\n  %s", e.Name, name, try,
 					strings.ReplaceAll(cmp.Or(strings.TrimSpace(c.message), "see the output above"), "\n", "\n  "))
 			}
+			if c.outcome == framework.Failed && now.outcome == framework.Skipped {
+				s.noteOnce("%s: %s failed, and its retry was skipped, so it still counts as failed", e.Name, name)
+			}
 			if now.outcome != framework.Skipped {
 				c.outcome, c.message = now.outcome, cmp.Or(c.message, now.message)
 			}

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"gitlab.com/ptb-ci/ptb/balance"
-	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/human"
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
@@ -36,6 +35,7 @@ type session struct {
 	began     time.Time
 	all       []framework.File
 	label     string
+	seed      uint32 // as in framework.Setup
 	scratch   string
 	suspects  map[balance.Case]bool
 	reportsOf processReports
@@ -68,7 +68,7 @@ type session struct {
 	failures                     []error  // that aren't a failed case
 	missed                       []string // files that no node runs, though the job expects them
 	warned, notes, ignored       []string
-	cutFiles                     map[string]int // how many cases it has put back of each
+	cutFiles                     map[string][]string // the cases that it has put back of each
 }
 
 // processReports keeps the reports of a node's processes, which count from 1.
@@ -82,8 +82,14 @@ func (s *session) begin(feed *Feed, reports processReports) {
 	w := feed.worker
 	s.began = time.Now()
 	s.feed, s.Recovery, s.reportsOf, s.scratch = feed, w.Recovery, reports, w.Job.Scratch
-	s.all, s.cutFiles, s.suspects = filesOf(w.Checkout(), feed.listing.Paths()), map[string]int{}, map[balance.Case]bool{}
+	s.all, s.cutFiles, s.suspects = filesOf(w.Checkout(), feed.listing.Paths()), map[string][]string{}, map[balance.Case]bool{}
 	s.label = fmt.Sprintf("%.3x-%d", sha256.Sum256([]byte(w.Place.Group)), w.Place.Node)
+	if s.Cut || s.RetryTests > 0 || s.ReplayFailed {
+		s.seed = 1 + uint32(w.Job.PipelineCreated.Unix()%1e9)
+	}
+	for _, pattern := range s.KeepWhole.Unused(feed.listing.Paths()) {
+		s.log.Warn("the pattern %q of --keep-whole matches no test file; give the path from the current folder", pattern)
+	}
 	for _, suspect := range feed.suspects {
 		s.suspects[suspect] = true
 	}
@@ -217,19 +223,15 @@ func (s *session) finish(ctx context.Context) (int, error) {
 	var err error
 	if s.adapter != nil {
 		var code int
-		explained := s.unjudged
-		s.account, s.faults = newAccount(nil, nil), 0
+		s.account = newAccount(nil, nil)
 		code, err = s.endProcess(ctx)
 		s.code = worse(s.code, code)
-		if s.failedOutsideCases() || code != 0 && !explained { // no batch's result has this, and `ptb verify` must hear of it
-			_, _ = s.feed.Pulse(ctx, api.PulseRequest{FailedLate: true}) // the job is red in any case
-		}
 	}
 	if len(s.ignored) > 0 {
 		s.log.Say("%s leaves out %s, as it does in a plain run: %s", s.framework.Describe().Name, human.Count(len(s.ignored), "listed file"), human.Some(s.ignored))
 	}
 	for _, file := range slices.Sorted(maps.Keys(s.cutFiles)) {
-		s.log.Say("put back %s of %s, for other nodes to share", human.Count(s.cutFiles[file], "case"), file)
+		s.log.Say("put back %s of %s, for other nodes to share", human.Count(len(slices.Compact(slices.Sorted(slices.Values(s.cutFiles[file])))), "case"), file)
 	}
 	for _, note := range s.notes {
 		s.log.Say("%s", note)

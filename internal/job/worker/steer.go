@@ -37,7 +37,7 @@ func (s *session) found(event framework.Event) {
 		e.plan = newPlan(event)
 		if missing := e.plan.narrow(e.selection); len(missing) > 0 {
 			s.fail("%s has no case named %s, though another process found it there, so the ids of its cases differ between nodes or runs. "+
-				"Give them ids that don't depend on chance, time or the order of a set. Until then, list the file in --keep-whole, and don't use --replay failed",
+				"Give them ids that don't depend on chance, time or the order of a set. Until then --retry-tests and --replay failed can't work for them, and with --cut the file must be in --keep-whole",
 				e.Name, human.Some(missing))
 		}
 		// Sizes stand in for guesses in a first run. A framework that can be cut only now has nothing better to go by.
@@ -168,7 +168,7 @@ func (s *session) putBack(ctx context.Context, e *entry, pieces []balance.Piece,
 	for _, u := range gone {
 		e.plan.drop(u, elsewhere)
 	}
-	s.cutFiles[e.Name] += len(casesOf(gone))
+	s.cutFiles[e.Name] = append(s.cutFiles[e.Name], casesOf(gone)...)
 }
 
 func (s *session) pulseRequest() (r api.PulseRequest) {

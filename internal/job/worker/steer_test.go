@@ -142,7 +142,8 @@ func TestACutFileRunsEachCaseOnceAndIsReplayed(t *testing.T) {
 
 func TestAFileCanBeKeptWhole(t *testing.T) {
 	p := newPipeline(t).withAGiant()
-	a := p.work(p.steered(1, steeredFramework{cases: eightCases}, "PTB_CUT=true", "PTB_KEEP_WHOLE=00.*"))
+	a := p.work(p.steered(1, steeredFramework{cases: eightCases}, "PTB_CUT=true", "PTB_KEEP_WHOLE=00.* typo"))
+	p.expect(strings.Count(p.log.String(), "matches no test file") == 1, a)
 	p.expect(a.green() && strings.Join(a.ofTheFirstFile(), " ") == eightCases && !strings.Contains(p.log.String(), "put back"), a)
 }
 
@@ -188,7 +189,7 @@ func TestRetryingFailedCases(t *testing.T) {
 	}{
 		"it passes at last":     {twist: flaky, green: true, tries: 3, says: "flaky: 00.test: b failed, and then passed in retry 2. Its first failure:\nptb:   it broke"},
 		"it always fails":       {twist: `[ $name != b ] || outcome=failed`, tries: 3},
-		"it is then skipped":    {twist: flaky + `[ $PROCESS = 1 ] || [ $name != b ] || outcome=skipped`, tries: 3},
+		"it is then skipped":    {twist: flaky + `[ $PROCESS = 1 ] || [ $name != b ] || outcome=skipped`, tries: 3, says: "its retry was skipped"},
 		"a hook fails too":      {twist: flaky + `[ $PROCESS != 1 ] || UNCLEAN=1`, tries: 1, says: "outside any case"},
 		"the retry's hook does": {twist: flaky + `[ $PROCESS != 3 ] || UNCLEAN=1 LAST_CODE=1`, tries: 3},
 		"the retry crashes":     {twist: flaky + `[ $PROCESS != 2 ] || exit 0`, tries: 2},
@@ -221,7 +222,9 @@ func TestReplayingWhatFailed(t *testing.T) {
 
 	afterGreen := run("LAST_CODE=3")
 	p.expect(afterGreen.code == 3 && len(afterGreen.ran) == 27 && p.verify() != nil, afterGreen)
-	afterAHook := run("")
+	afterAHook := run(`UNCLEAN=1; [ $name != b ] || outcome=failed`) // beside a failed case
+	p.expect(len(afterAHook.ran) == 27, afterAHook)
+	afterAHook = run("")
 	p.expect(afterAHook.green() && len(afterAHook.ran) == 27 && p.verify() == nil, afterAHook)
 }
 

@@ -56,7 +56,7 @@ func verifyRun(run api.Standing, log joblog.Log) error {
 			findings = append(findings, fmt.Errorf("%s has %s in batches that failed", who, human.Count(node.Failed, "file")))
 		}
 		if node.FailedLate {
-			findings, red = append(findings, fmt.Errorf("%s failed after its last test", who)), true
+			findings, red = append(findings, fmt.Errorf("%s failed outside any test case", who)), true
 		}
 		if unfinished := node.Claimed - node.Passed - node.Failed; unfinished > 0 {
 			findings = append(findings, fmt.Errorf("%s has %s that it didn't finish, or couldn't report", who, human.Count(unfinished, "file")))

@@ -27,6 +27,9 @@ func (Framework) Describe() framework.Description {
 // which reaches pytest through wrappers such as `coverage run`.
 func (Framework) Prepare(s framework.Setup) (framework.Launch, error) {
 	launch := framework.Launch{Args: slices.Clone(s.Args), Env: []string{"PTB_PYTEST_PROCESS=" + strconv.Itoa(s.Process)}}
+	if s.Seed != 0 && os.Getenv("PYTHONHASHSEED") == "" { // or an id such as case0 could stand for another member of a set in each process
+		launch.Env = append(launch.Env, "PYTHONHASHSEED="+strconv.FormatUint(uint64(s.Seed), 10))
+	}
 	extend(&launch, "PYTHONPATH", string(os.PathListSeparator), s.Scratch)
 	extend(&launch, "PYTEST_PLUGINS", ",", "ptb_pytest")
 	launch.After = func(emit func(framework.Event)) error {
