@@ -75,7 +75,11 @@ func TestRetention(t *testing.T) {
 			INSERT INTO test_balancing_timings VALUES (1, 1, 1, 1, 0, now() - interval '91 days'), (2, 1, 1, 1, 0, now());
 			INSERT INTO test_balancing_runs (pipeline_id, job_group_id, pipeline_created_at, mode, nodes, files, list_digest)
 				VALUES (1, 2, now() - interval '33 days', 'split', 1, 1, ''), (2, 2, now() - interval '30 days', 'split', 1, 1, '');
-			INSERT INTO test_balancing_nodes (run_id, node_index, job_id) VALUES (1, 1, 1), (2, 1, 1)`)
+			INSERT INTO test_balancing_nodes (run_id, node_index, job_id) VALUES (1, 1, 1), (2, 1, 1);
+			INSERT INTO test_balancing_case_timings VALUES (2, 1, 'old', 1, now() - interval '33 days'), (2, 1, 'kept', 1, now());
+			INSERT INTO test_balancing_pieces SELECT run, 1, 1, 1, 1, '{a}', 1 FROM generate_series(0, 2) run;
+			INSERT INTO test_balancing_part_times SELECT run, 1, 1, 1, 1, false FROM generate_series(0, 2) run;
+			INSERT INTO test_balancing_failures SELECT run, 1, 1, 'a', false, '' FROM generate_series(0, 2) run`) // an older binary has deleted run 0
 
 		// A seed is touching one of the old paths.
 		seed := ts.Must(connect(t, db).Begin(ctx))(t)
@@ -85,11 +89,13 @@ func TestRetention(t *testing.T) {
 		}
 		got := ts.Must(Maintain(ctx, conn))(t)
 		ts.Check(t, seed.Commit(ctx))
-		if want := (Upkeep{PartitionsMade: 8, PartitionsDropped: 2, Runs: 1, Timings: 1, Paths: 4499, Groups: 1}); got != want {
+		if want := (Upkeep{PartitionsMade: 8, PartitionsDropped: 2, Runs: 1, Timings: 2, Paths: 4499, Groups: 1}); got != want {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
-		if n := db.Count(t, "SELECT count(*) FROM test_balancing_nodes"); n != 1 {
-			t.Errorf("%d node rows are left", n)
+		for _, table := range []string{"nodes", "case_timings", "pieces", "part_times", "failures"} {
+			if n := db.Count(t, "SELECT count(*) FROM test_balancing_"+table); n != 1 {
+				t.Errorf("%d rows of %s are left", n, table)
+			}
 		}
 	})
 }
