@@ -158,7 +158,11 @@ func TestCoverageRecipes(t *testing.T) {
 			if warm { // its nodes' shares aren't fixed, and the merge job is the same
 				return
 			}
-			if half := s.run(mergeOf("1")); half.Status != "failed" || s.totals(merge, half) == want {
+			half := s.run(mergeOf("1"))
+			if half.Status == "success" && s.totals(merge, half) != want { // either node may have had the better half
+				half = s.run(mergeOf("2"))
+			}
+			if half.Status != "failed" || s.totals(merge, half) == want {
 				t.Errorf("one node's data must miss the threshold in %s", half)
 			}
 		})
