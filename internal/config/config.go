@@ -60,6 +60,8 @@ type Serve struct {
 	Projects                []string // patterns of the project paths whose jobs may call
 	GitLabURL, PublicURL    string   // with no slash at the end
 	TLSCertFile, TLSKeyFile string
+
+	OAuthClientID, OAuthClientSecret string // of the application in GitLab through which users sign in to the dashboard
 }
 
 // Load reads the file at path, or the default one, and then the environment.

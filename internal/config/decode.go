@@ -85,6 +85,8 @@ func (c *Config) settings() (map[string]setting, map[string]*command) {
 		"serve.public_url":            text(&c.Serve.PublicURL),
 		"serve.tls_cert_file":         text(&c.Serve.TLSCertFile),
 		"serve.tls_key_file":          text(&c.Serve.TLSKeyFile),
+		"serve.oauth_client_id":       text(&c.Serve.OAuthClientID),
+		"serve.oauth_client_secret":   text(&c.Serve.OAuthClientSecret),
 		"serve.webhook_secret":        text(&c.Serve.WebhookSecret),
 		"serve.webhook_signing_token": text(&c.Serve.SigningToken),
 	}

@@ -59,11 +59,19 @@ func (c *Config) validate() (mistakes []error) {
 	_, _, err := net.SplitHostPort(c.Serve.Listen)
 	check(err != nil, `serve.listen: %q must be like "127.0.0.1:9750"`, c.Serve.Listen)
 	checkPatterns("serve.projects", c.Serve.Projects)
-	if len(c.Serve.Projects) > 0 {
+	signIn := c.Serve.OAuthClientID != ""
+	if len(c.Serve.Projects) > 0 || signIn {
+		neededBy := "serve.projects"
+		if len(c.Serve.Projects) == 0 {
+			neededBy = "serve.oauth_client_id"
+		}
 		_, err := api.ParseURL(c.Serve.GitLabURL)
-		check(c.Serve.GitLabURL == "", `serve.gitlab_url: is missing, and serve.projects needs it; set it like "https://gitlab.example.com"`)
+		check(c.Serve.GitLabURL == "", `serve.gitlab_url: is missing, and %s needs it; set it like "https://gitlab.example.com"`, neededBy)
 		check(c.Serve.GitLabURL != "" && err != nil, "serve.gitlab_url: %w", err)
 	}
+	check(signIn && c.Serve.OAuthClientSecret == "", "serve.oauth_client_secret: is missing, and serve.oauth_client_id needs it")
+	check(!signIn && c.Serve.OAuthClientSecret != "", "serve.oauth_client_id: is missing, and serve.oauth_client_secret needs it")
+	check(signIn && c.Serve.PublicURL == "", "serve.public_url: is missing, and serve.oauth_client_id needs it, since GitLab sends users back to that address")
 	if c.Serve.PublicURL != "" {
 		_, err := api.ParseURL(c.Serve.PublicURL)
 		check(err != nil, "serve.public_url: %w", err)
@@ -78,7 +86,7 @@ var password = regexp.MustCompile(`://[^/@]*:.*@|password\s*=`)
 // HasSecrets reports whether the settings hold a password or a token.
 func (c *Config) HasSecrets() bool {
 	return password.MatchString(c.DatabaseURL) || password.MatchString(c.Cancel.Redis.URL) ||
-		c.Cancel.Token+c.Serve.WebhookSecret+c.Serve.SigningToken != ""
+		c.Cancel.Token+c.Serve.WebhookSecret+c.Serve.SigningToken+c.Serve.OAuthClientSecret != ""
 }
 
 // Exposure says how jobs can read the secrets, if they can. The account is that of run_as, or nil.
