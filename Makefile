@@ -60,7 +60,7 @@ lint: lint-adapters
 	go vet ./...
 
 lint-adapters:
-	$(TOOLS) test bash -ec 'for lint in internal/job/framework/*/lint; do echo "$$lint"; "$$lint"; done'
+	$(TOOLS) test bash -ec 'for lint in internal/job/framework/*/lint internal/report/page/lint; do echo "$$lint"; "$$lint"; done'
 
 clean:
 	rm -rf bin dist

@@ -64,6 +64,12 @@ type Entry struct {
 	FailFast, ReplayFailed bool
 	// Commit and Ref are those of the pipeline, if they are known.
 	Commit, Ref string
+	// ProjectPath and ProjectURL name the project in reports, if they are known.
+	ProjectPath, ProjectURL string
+	// Setup is the seconds that the job has run before it joins.
+	Setup float64
+	// Beats says that the attempt will send heartbeats.
+	Beats bool
 	// Dir is the folder that the files are relative to: "." for the top, or empty if it isn't known.
 	Dir string
 	// Digest, if set, stands for Files. Only the node that seeds the run has to send those.
@@ -116,5 +122,5 @@ func (e Entry) validate() error {
 			return invalid("the files must be in bytewise order, each once, and %.100q isn't", f.Path)
 		}
 	}
-	return checkNames(e.Group, e.TimingsKey, e.JobName, e.Worker, e.Dir, e.Commit, e.Ref)
+	return checkNames(e.Group, e.TimingsKey, e.JobName, e.Worker, e.Dir, e.Commit, e.Ref, e.ProjectPath, e.ProjectURL)
 }

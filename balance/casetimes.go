@@ -97,6 +97,18 @@ func (c *call) addPart(ctx context.Context, tx pgx.Tx, file int64, part policy.S
 	return whole, err
 }
 
+// keepCasesOfGiants is for a run that doesn't cut. With these times a report can say what --cut would gain.
+func (c *call) keepCasesOfGiants(ctx context.Context, conn *pgx.Conn, l lesson) error {
+	for _, s := range l.samples {
+		if times := c.Result.CaseSeconds[s.Path]; len(times) > 0 && c.IsGiant(c.Node-1, s.Seconds) {
+			if err := inTransaction(ctx, conn, func(tx pgx.Tx) error { return c.keepCaseTimes(ctx, tx, l.ids[s.Path], times) }); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func (c *call) keepCaseTimes(ctx context.Context, tx pgx.Tx, file int64, times map[string]float64) error {
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(times)), func(name string) bool { return checkNames(name) != nil })
 	if len(names) == 0 || len(names) > MaxCases {

@@ -3,11 +3,8 @@ package balance
 import (
 	"context"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
-
-	"gitlab.com/ptb-ci/ptb/schema"
 )
 
 // Limits on what is remembered of failures.
@@ -80,50 +77,8 @@ func (c *call) remember(ctx context.Context, conn *pgx.Conn, ids map[string]int6
 
 // suspects lists the cases that have failed on a run's commit, and aren't known to have passed on it.
 func suspects(ctx context.Context, conn *pgx.Conn, run int64) ([]Case, error) {
-	return collect[Case](ctx, conn, `
+	rows, _ := conn.Query(ctx, `
 		SELECT DISTINCT path, name FROM test_balancing_failures JOIN test_balancing_files ON id = file_id
 		WHERE run_id IN (SELECT id FROM (`+runsOfCommit+`) r) AND NOT flaky ORDER BY path, name LIMIT $2`, run, MaxRemembered)
-}
-
-// FlakyCase sums up a case that has both failed and passed on one commit.
-type FlakyCase struct {
-	Group    string `json:"group"`
-	File     string `json:"file"`
-	Name     string `json:"case"`
-	Flakes   int    `json:"flakes"`   // jobs in which it failed, on a commit on which it also passed
-	Failures int    `json:"failures"` // other jobs in which it failed
-	Runs     int    `json:"runs"`     // of its group, in the time for which failures are kept
-
-	// These are of its latest flake.
-	At       time.Time `json:"last_at"`
-	Pipeline int64     `json:"last_pipeline"`
-	Job      int64     `json:"last_job"`
-	Commit   string    `json:"last_commit"`
-	Message  string    `json:"last_message"`
-}
-
-// Flaky lists a project's flaky cases, with the most frequent first. A group's name narrows it to that group.
-func (s *Store) Flaky(ctx context.Context, project int64, group string, limit int) (cases []FlakyCase, err error) {
-	err = s.once(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		// Like any read, this doesn't migrate. Failures are kept from schema 4 on.
-		if status, err := schema.Check(ctx, conn); err != nil || status.Have < 4 {
-			return err
-		}
-		cases, err = collect[FlakyCase](ctx, conn, `
-			SELECT name, path, case_name, flakes, failures, (SELECT count(*) FROM test_balancing_runs WHERE job_group_id = latest.group_id),
-				failed_at, pipeline_id, job_id, coalesce(commit_sha, ''), message
-			FROM (
-				SELECT DISTINCT ON (g.id, file_id, f.name) g.id AS group_id, g.name, file_id, f.name AS case_name, failed_at, pipeline_id, job_id, commit_sha, message,
-					count(*) FILTER (WHERE flaky) OVER same AS flakes, count(*) FILTER (WHERE NOT flaky) OVER same AS failures
-				FROM test_balancing_job_groups g
-				JOIN test_balancing_runs r ON r.job_group_id = g.id
-				JOIN test_balancing_failures f ON f.run_id = r.id
-				WHERE g.project_id = $1 AND $2 IN ('', g.name)
-				WINDOW same AS (PARTITION BY g.id, file_id, f.name)
-				ORDER BY g.id, file_id, f.name, flaky DESC, failed_at DESC
-			) latest JOIN test_balancing_files ON id = file_id
-			WHERE flakes > 0 ORDER BY flakes DESC, failed_at DESC, path, case_name LIMIT $3`, project, group, limit)
-		return err
-	})
-	return cases, err
+	return structs[Case](rows)
 }

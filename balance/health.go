@@ -44,8 +44,8 @@ type Activity struct {
 
 // Activity reads the figures.
 func (s *Store) Activity(ctx context.Context) (a Activity, err error) {
-	err = s.once(ctx, ifTablesExist(func(ctx context.Context, conn *pgx.Conn) error {
-		rows, _ := conn.Query(ctx, `
+	err = s.once(ctx, reading(func(ctx context.Context, r reader) error {
+		rows := r.query(ctx, `
 			WITH runs AS (
 				SELECT id, nodes > n.gone AS unfinished, files - n.claimed AS pending
 				FROM test_balancing_runs r, LATERAL (

@@ -1,7 +1,9 @@
 package balance
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -14,19 +16,42 @@ type Run = RunRecord
 
 // RunRecord is the record of one group in one pipeline. The run may still be going on.
 type RunRecord struct {
-	Project     int64
-	Group       string
-	Mode        Mode
-	NewFiles    int
-	Startup     float64 // learned; 0 if unknown
-	Warm        bool    // one process served each node, so that only a node's first batch had a start-up
-	Cut         bool    // its nodes could put cases back
-	Left        []bool  // by node, counted from 0
-	Batches     []BatchRecord
-	Assignments []Assignment // in bytewise order
-	CutRecord
-	Trend []TrendPoint // the group's runs up to this one, oldest first
-	Read  time.Time    // when this was read, by the database's clock
+	Project                 int64
+	ProjectPath, ProjectURL string // empty if an older binary seeded the run
+	Group                   string
+	Summary                 RunSummary
+	Mode                    Mode
+	NewFiles                int
+	PendingFiles            int
+	Startup                 float64      // learned; 0 if unknown
+	Spread                  float64      // of its nodes' paces, as earlier runs had taught it
+	Accounted               bool         // a framework accounted for the files
+	Warm                    bool         // one process served each node, so that only a node's first batch had a start-up
+	Cut                     bool         // its nodes could put cases back
+	Left                    []bool       // by node, counted from 0
+	Nodes                   []NodeRecord // those that have joined, in order
+	Batches                 []BatchRecord
+	Pieces                  []PieceRecord
+	Failures                []FailureRecord // up to MaxFailuresRead; those that aren't flaky come first
+	Trend                   []TrendPoint    // the group's whole runs up to this one, oldest first
+	Read                    time.Time       // when this was read, by the database's clock
+
+	// These grow with the files, so Store.Run leaves them to ReadFiles or ReadSomeFiles.
+	Assignments  []Assignment // in bytewise order
+	Times        []FileTimes
+	EarlierTimes []FileTimes // of the group's last few runs before this one
+	Cases        []CaseTime
+
+	partition string
+}
+
+// NodeRecord is a node that has joined its run.
+type NodeRecord struct {
+	Node    int
+	Job     int64      // of its newest attempt
+	Entered *time.Time // when its first attempt joined; nil if that was an older binary's
+	Setup   float64    // the seconds that its job had run before that
+	Ending  Ending     // of its newest attempt; empty if that hasn't said
 }
 
 // BatchRecord is one attempt at a batch.
@@ -38,18 +63,13 @@ type BatchRecord struct {
 	Expected     float64
 	Took         *float64 // nil if no end was recorded
 	ExitCode     *int
+	Running      bool
+	Lasted       float64 // the seconds that it is known to have run, whether or not it has ended
 }
 
 // CarriedOver reports whether the batch didn't run, because --replay failed found that an earlier attempt had passed it.
 func (b BatchRecord) CarriedOver() bool {
 	return b.Took != nil && *b.Took == 0 && b.Expected == 0 && *b.ExitCode == 0
-}
-
-// CutRecord is what only a run with --cut has.
-type CutRecord struct {
-	Pieces       []PieceRecord
-	PartTimes    []PartTime
-	LongestCases []LongestCase
 }
 
 // PieceRecord is a piece, with the batch that put it back and the batch that it became.
@@ -61,24 +81,15 @@ type PieceRecord struct {
 	Node, Batch         int // 0 if it is pending
 }
 
-// PartTime is what a batch's part of a cut file took.
-type PartTime struct {
-	Path        string
-	Node, Batch int
-	Seconds     float64
-}
+// MaxFailuresRead is the most failed cases that a RunRecord has.
+const MaxFailuresRead = 2000
 
-// LongestCase is the longest case of a long file. It goes by the latest timings, which may be from a later run.
-type LongestCase struct {
-	Path, Name string
-	Seconds    float64
-}
-
-// Assignment says where a file went.
-type Assignment struct {
-	Path        string
-	Guess       float64
-	Node, Batch int // 0 if it is pending
+// FailureRecord is a case that failed in a job.
+type FailureRecord struct {
+	Case
+	Job     int64
+	Flaky   bool // it has also passed on that commit
+	Message string
 }
 
 // TrendPoint sums up the first attempts of a run.
@@ -100,37 +111,55 @@ func (s *Store) ProjectHistory(ctx context.Context, project, pipeline int64) ([]
 }
 
 func (s *Store) history(ctx context.Context, project *int64, pipeline int64) (runs []RunRecord, err error) {
-	err = s.once(ctx, ifTablesExist(func(ctx context.Context, conn *pgx.Conn) error {
-		// One snapshot, so that a live run's parts agree.
-		return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(pgx.Tx) error {
-			rows, _ := conn.Query(ctx, `
-				SELECT `+runColumns+` FROM test_balancing_runs r JOIN test_balancing_job_groups g ON g.id = job_group_id
-				WHERE pipeline_id = $1 AND g.project_id = coalesce($2, g.project_id) ORDER BY g.project_id, g.name`, pipeline, project)
-			found, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (runRow, error) { return scanRun(row) })
-			for _, r := range found {
-				history, err := r.history(ctx, conn)
-				if err != nil {
-					return err
-				}
-				runs = append(runs, history)
-			}
-			return err
-		})
+	err = s.once(ctx, reading(func(ctx context.Context, r reader) error {
+		runs, err = r.runs(ctx, "pipeline_id = $1 AND g.project_id = coalesce($2, g.project_id)", pipeline, project)
+		for i := 0; i < len(runs) && err == nil; i++ {
+			err = errors.Join(r.readFiles(ctx, &runs[i]), r.readTrend(ctx, &runs[i]))
+		}
+		return err
 	}))
 	return runs, err
 }
 
-func collect[T any](ctx context.Context, conn *pgx.Conn, sql string, ids ...any) ([]T, error) {
-	rows, _ := conn.Query(ctx, sql, ids...)
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[T])
+// ErrNoRun means that no run has the id, or that the run has expired.
+var ErrNoRun = errors.New("there is no such run")
+
+// Run reads one run, without its files and its trend.
+func (s *Store) Run(ctx context.Context, id int64) (RunRecord, error) {
+	var runs []RunRecord
+	err := s.once(ctx, reading(func(ctx context.Context, r reader) (err error) {
+		runs, err = r.runs(ctx, "r.id = $1 AND "+unexpired, id)
+		return err
+	}))
+	if err != nil || len(runs) == 0 {
+		return RunRecord{}, cmp.Or(err, ErrNoRun)
+	}
+	return runs[0], nil
 }
 
-func (r runRow) history(ctx context.Context, conn *pgx.Conn) (RunRecord, error) {
-	s, err := r.state(ctx, conn)
-	if err != nil {
-		return RunRecord{}, err
+// runs reads the runs r, of the groups g, that meet a condition.
+func (r reader) runs(ctx context.Context, condition string, args ...any) ([]RunRecord, error) {
+	var found []runRow
+	runs, err := pgx.CollectRows(r.query(ctx, `
+		SELECT `+runColumns+`, g.project_id, coalesce(project_path, ''), coalesce(project_url, ''), g.name, accounted, cut, now()
+		FROM test_balancing_runs r JOIN test_balancing_job_groups g ON g.id = job_group_id
+		WHERE `+condition+` ORDER BY g.project_id, g.name`, args...), func(row pgx.CollectableRow) (h RunRecord, err error) {
+		run, err := scanRun(row, &h.Project, &h.ProjectPath, &h.ProjectURL, &h.Group, &h.Accounted, &h.Cut, &h.Read)
+		h.Mode, h.NewFiles, h.partition, found = run.mode, run.newFiles, run.partition, append(found, run)
+		return h, err
+	})
+	for i := 0; i < len(runs) && err == nil; i++ {
+		err = r.readProgress(ctx, found[i], &runs[i])
 	}
-	h := RunRecord{Mode: r.mode, NewFiles: r.newFiles, Startup: s.Experience().Startup}
+	return runs, err
+}
+
+func (r reader) readProgress(ctx context.Context, run runRow, h *RunRecord) error {
+	s, err := run.state(ctx, r.conn)
+	if err != nil {
+		return err
+	}
+	h.PendingFiles, h.Startup, h.Spread = s.pendingFiles, s.Experience().Startup, run.prior.Spread
 	var boots []float64
 	for _, n := range s.Nodes {
 		h.Left = append(h.Left, n.Left)
@@ -142,50 +171,38 @@ func (r runRow) history(ctx context.Context, conn *pgx.Conn) (RunRecord, error) 
 		slices.Sort(boots)
 		h.Warm, h.Startup = true, boots[len(boots)/2]
 	}
-	if err := conn.QueryRow(ctx, "SELECT project_id, name, now() FROM test_balancing_job_groups WHERE id = $1", r.group).Scan(&h.Project, &h.Group, &h.Read); err != nil {
-		return h, err
+	if h.Summary, err = pgx.CollectOneRow(r.query(ctx, summarySQL, []int64{run.id}), pgx.RowToStructByPos[RunSummary]); err != nil {
+		return err
 	}
-	if h.Batches, err = collect[BatchRecord](ctx, conn, `
-		SELECT node_index, number, job_id, files, started_at, expected, took, exit_code
-		FROM test_balancing_batches WHERE run_id = $1 ORDER BY node_index, job_id, number`, r.id); err != nil {
-		return h, err
+	if h.Nodes, err = structs[NodeRecord](r.query(ctx, `
+		SELECT node_index, job_id, entered_at, coalesce(setup, 0),
+			CASE WHEN failed_late THEN 'failed' WHEN ended_job = job_id THEN ended_as ELSE '' END
+		FROM test_balancing_nodes WHERE run_id = $1 ORDER BY node_index`, run.id)); err != nil {
+		return err
 	}
-	if h.Assignments, err = collect[Assignment](ctx, conn, `
-		SELECT path, duration, coalesce(node_index, 0), coalesce(batch, 0)
-		FROM `+r.partition+` JOIN test_balancing_files ON id = file_id WHERE `+wholeRun+` ORDER BY path`, r.pipeline, r.group); err != nil {
-		return h, err
+	if h.Batches, err = structs[BatchRecord](r.query(ctx, `
+		SELECT node_index, number, b.job_id, files, started_at, expected, took, exit_code, `+runningSQL+`, `+lastedSQL+`
+		FROM test_balancing_batches b JOIN test_balancing_nodes n USING (run_id, node_index) WHERE run_id = $1 ORDER BY node_index, b.job_id, number`, run.id)); err != nil {
+		return err
 	}
-	if err := r.readCuts(ctx, conn, &h); err != nil {
-		return h, err
+	if h.Pieces, err = structs[PieceRecord](r.query(ctx, `
+		SELECT path, cases, seconds, from_node, from_batch, coalesce(node_index, 0), coalesce(batch, 0)
+		FROM test_balancing_pieces JOIN test_balancing_files ON id = file_id WHERE run_id = $1 ORDER BY path, from_node, from_batch, serial`, run.id)); err != nil {
+		return err
 	}
-	h.Trend, err = collect[TrendPoint](ctx, conn, `
-		SELECT pipeline_id, nodes, r.files, date_part('epoch', max(started_at + took * interval '1 s') - min(started_at)), sum(took)
-		FROM (SELECT * FROM test_balancing_runs WHERE job_group_id = $1 AND id <= $2 ORDER BY id DESC LIMIT 30) r
-		JOIN test_balancing_batches b ON run_id = r.id AND took IS NOT NULL
-			AND job_id = (SELECT min(job_id) FROM test_balancing_batches WHERE run_id = r.id AND node_index = b.node_index)
-		GROUP BY r.id, pipeline_id, nodes, r.files ORDER BY r.id`, r.group, r.id)
-	return h, err
+	h.Failures, err = structs[FailureRecord](r.query(ctx, `
+		SELECT path, name, job_id, flaky, message FROM test_balancing_failures JOIN test_balancing_files ON id = file_id
+		WHERE run_id = $1 ORDER BY flaky, path, name, job_id LIMIT $2`, run.id, MaxFailuresRead))
+	return err
 }
 
-func (r runRow) readCuts(ctx context.Context, conn *pgx.Conn, h *RunRecord) (err error) {
-	// Schemas before 4 have neither a column named cut, which is why it is looked up in the row's JSON, nor the tables below.
-	err = conn.QueryRow(ctx, "SELECT coalesce((to_jsonb(r) ->> 'cut')::bool, false) FROM test_balancing_runs r WHERE id = $1", r.id).Scan(&h.Cut)
-	if err != nil || !h.Cut {
-		return err
+func (r reader) readTrend(ctx context.Context, h *RunRecord) error {
+	runs, err := r.summaries(ctx, r.query(ctx, "SELECT id FROM test_balancing_runs WHERE job_group_id = $1 AND id <= $2 ORDER BY id DESC LIMIT 30", h.Summary.GroupID, h.Summary.ID))
+	for _, run := range runs {
+		if run.Whole {
+			h.Trend = append(h.Trend, TrendPoint{Pipeline: run.Pipeline, Nodes: run.Nodes, Files: run.Files, Seconds: run.Seconds, Busy: run.Busy})
+		}
 	}
-	if h.Pieces, err = collect[PieceRecord](ctx, conn, `
-		SELECT path, cases, seconds, from_node, from_batch, coalesce(node_index, 0), coalesce(batch, 0)
-		FROM test_balancing_pieces JOIN test_balancing_files ON id = file_id WHERE run_id = $1 ORDER BY path, from_node, from_batch, serial`, r.id); err != nil {
-		return err
-	}
-	if h.PartTimes, err = collect[PartTime](ctx, conn, `
-		SELECT path, node_index, batch, seconds FROM test_balancing_part_times JOIN test_balancing_files ON id = file_id
-		WHERE run_id = $1 ORDER BY path, node_index, batch`, r.id); err != nil {
-		return err
-	}
-	h.LongestCases, err = collect[LongestCase](ctx, conn, `
-		SELECT DISTINCT ON (path) path, name, seconds FROM test_balancing_case_timings JOIN test_balancing_files ON id = file_id
-		WHERE job_group_id IN (SELECT timings_id FROM test_balancing_nodes WHERE run_id = $1) ORDER BY path, seconds DESC, name`, r.id)
 	return err
 }
 

@@ -28,6 +28,7 @@ type Admission struct {
 	NewFiles       int // of the run, that had no history
 	Replays        int // batches that the node's earlier attempts claimed
 	MaintenanceDue bool
+	Link           Link
 	// Suspects have failed on this commit. A result says which of them have now passed.
 	Suspects []Case
 }
@@ -58,7 +59,8 @@ func (e Entry) join(ctx context.Context, conn *pgx.Conn) (a Admission, err error
 		return a, err
 	}
 	var now time.Time // the server's, since this host's clock may be wrong
-	if err := conn.QueryRow(ctx, "SELECT now(), due_at <= now() FROM test_balancing_maintenance").Scan(&now, &a.MaintenanceDue); err != nil {
+	var linkKey []byte
+	if err := conn.QueryRow(ctx, "SELECT now(), due_at <= now(), link_key FROM test_balancing_maintenance, test_balancing_secret").Scan(&now, &a.MaintenanceDue, &linkKey); err != nil {
 		return a, err
 	}
 	if now.Sub(e.PipelineCreated) > schema.Retention {
@@ -88,7 +90,7 @@ func (e Entry) join(ctx context.Context, conn *pgx.Conn) (a Admission, err error
 	if err := e.agreesWith(ctx, conn, run); err != nil {
 		return a, err
 	}
-	a.NewFiles = run.newFiles
+	a.NewFiles, a.Link = run.newFiles, newLink(linkKey, run.id, run.pipeline, run.group)
 	a.Replays, err = e.takeNode(ctx, conn, run.id, timings)
 	if err == nil && run.accounted {
 		a.Suspects, err = suspects(ctx, conn, run.id)
@@ -124,17 +126,17 @@ func (e Entry) oldestProtocol() int {
 // A worker's repeated call changes nothing, even if it arrives after the node has left.
 func (e Entry) takeNode(ctx context.Context, conn *pgx.Conn, run, timings int64) (batches int, err error) {
 	err = conn.QueryRow(ctx, `
-		INSERT INTO test_balancing_nodes AS n (run_id, node_index, job_id, job_name, worker, timings_id, protocol)
-		VALUES ($1, $2, $3, nullif($4, ''), nullif($5, ''), $6, $7)
+		INSERT INTO test_balancing_nodes AS n (run_id, node_index, job_id, job_name, worker, timings_id, protocol, beating_job, entered_at, setup)
+		VALUES ($1, $2, $3, nullif($4, ''), nullif($5, ''), $6, $7, CASE WHEN $8 THEN $3::bigint END, now(), $9)
 		ON CONFLICT (run_id, node_index) DO UPDATE
-			SET job_id = $3, job_name = coalesce(excluded.job_name, n.job_name), worker = excluded.worker, timings_id = $6,
+			SET job_id = $3, job_name = coalesce(excluded.job_name, n.job_name), worker = excluded.worker, timings_id = $6, beating_job = excluded.beating_job,
 				has_left = false, joined_at = NULL, running_work = 0, running_since = NULL, record = NULL,
 				retried_at = now(), stopped = NULL, failed_late = false, held_until = NULL, may_cut_until = NULL,
 				resume_from = CASE WHEN NOT n.failed_late AND (NOT n.has_left OR n.stopped IS NOT NULL OR EXISTS (
 					SELECT FROM test_balancing_batches WHERE run_id = $1 AND node_index = $2 AND job_id = n.job_id AND exit_code IS DISTINCT FROM 0)
 				) THEN n.resume_from ELSE $3 END
 			WHERE (n.job_id < $3 OR n.job_id = $3 AND excluded.worker IS NULL) AND coalesce(n.job_name = excluded.job_name, true)
-		RETURNING batches`, run, e.Node, e.Job, e.JobName, e.Worker, timings, protocol).Scan(&batches)
+		RETURNING batches`, run, e.Node, e.Job, e.JobName, e.Worker, timings, protocol, e.Beats, plausible(e.Setup)).Scan(&batches)
 	if !errors.Is(err, pgx.ErrNoRows) {
 		return batches, err
 	}

@@ -93,10 +93,9 @@ func (s *Store) Import(ctx context.Context, project int64, key string, files map
 // Export returns the learned seconds by path, with each file's hidden time.
 func (s *Store) Export(ctx context.Context, project int64, key string) (map[string]float64, error) {
 	timings := map[string]float64{}
-	return timings, s.once(ctx, ifTablesExist(func(ctx context.Context, conn *pgx.Conn) error {
-		// Schema 1 has no column named hidden, so it is looked up in the row's JSON.
-		rows, _ := conn.Query(ctx, `
-			SELECT f.path, t.seconds + coalesce((to_jsonb(t) ->> 'hidden')::float8, 0) FROM test_balancing_timings t
+	return timings, s.once(ctx, reading(func(ctx context.Context, r reader) error {
+		rows := r.query(ctx, `
+			SELECT f.path, t.seconds + t.hidden FROM test_balancing_timings t
 			JOIN test_balancing_job_groups g ON g.id = t.job_group_id
 			JOIN test_balancing_files f ON f.id = t.file_id
 			WHERE g.project_id = $1 AND g.name = $2`, project, key)

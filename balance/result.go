@@ -31,7 +31,7 @@ type Result struct {
 	Cases []CaseResult
 	// Remaining is what didn't pass of a batch that failed. If it is empty, that is the whole batch.
 	Remaining []Selection
-	// CaseSeconds has the times of single cases by path, in a run that cuts.
+	// CaseSeconds has the times of single cases by path, for the files that may be long.
 	CaseSeconds map[string]map[string]float64
 	// BadReport says that a report was missing, cut off or about other files.
 	// The batch's wall time then teaches only files that have no history.
@@ -84,6 +84,7 @@ func (c *call) save(ctx context.Context, conn *pgx.Conn) error {
 	}
 
 	remaining, _ := json.Marshal(storable(c.Result.Remaining)) // strings always marshal
+	timed, seconds, failed := timesToKeep(batch, c.last.files)
 
 	var statements pgx.Batch
 	var first bool
@@ -105,7 +106,8 @@ func (c *call) save(ctx context.Context, conn *pgx.Conn) error {
 	c.queueFailures(&statements, c.Result.failures(c.After))
 	statements.Queue(`
 		WITH batch AS (
-			UPDATE test_balancing_batches SET took = $5, exit_code = $6, no_cases = $8, unreported = $9, remaining = nullif($10, 'null')::jsonb
+			UPDATE test_balancing_batches SET took = $5, exit_code = $6, no_cases = $8, unreported = $9, remaining = nullif($10, 'null')::jsonb,
+				timed_files = $11, timed_seconds = $12, failed_files = $13
 			WHERE run_id = $1 AND node_index = $2 AND number = $3 AND job_id = $4 AND took IS NULL
 				AND EXISTS (SELECT FROM test_balancing_nodes WHERE run_id = $1 AND node_index = $2 AND job_id = $4 FOR UPDATE)
 			RETURNING 1
@@ -115,7 +117,7 @@ func (c *call) save(ctx context.Context, conn *pgx.Conn) error {
 		)
 		SELECT EXISTS (TABLE batch)`,
 		c.run.id, c.Node, c.After, c.Job, batch.Took+plausible(c.Result.Boot)+plausible(c.Result.Retrying), c.Result.ExitCode&0xff, encodeRecord(c.Nodes[c.Node-1].Record, c.mine().fastFailures),
-		c.Result.NoCases && batch.Passed, unreported, string(remaining),
+		c.Result.NoCases && batch.Passed, unreported, string(remaining), timed, seconds, failed,
 	).QueryRow(func(row pgx.Row) error { return row.Scan(&first) })
 	statements.Queue(`
 		SELECT (SELECT path FROM test_balancing_files WHERE id = file_id), file_id, duration FROM `+c.run.partition+`
@@ -147,6 +149,8 @@ func (c *call) learn(ctx context.Context, conn *pgx.Conn, taught lesson) error {
 		if err := c.learnFromCuts(ctx, conn, &taught); err != nil {
 			return err
 		}
+	} else if err := c.keepCasesOfGiants(ctx, conn, taught); err != nil {
+		return err
 	}
 	if err := taught.learnQuickly(ctx, conn); err != nil {
 		return err

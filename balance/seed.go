@@ -25,10 +25,12 @@ func seed(ctx context.Context, conn *pgx.Conn, a Entry, group, timings int64) er
 	return inTransaction(ctx, conn, func(tx pgx.Tx) error {
 		var id int64
 		err := tx.QueryRow(ctx, `
-			INSERT INTO test_balancing_runs (pipeline_id, job_group_id, pipeline_created_at, mode, nodes, files, list_digest, oldest_protocol, dir, accounted, cut, commit_sha, ref)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, nullif($9, ''), $10, $11, nullif($12, ''), nullif($13, '')) ON CONFLICT DO NOTHING RETURNING id`,
+			INSERT INTO test_balancing_runs (pipeline_id, job_group_id, pipeline_created_at, mode, nodes, files, list_digest, oldest_protocol, dir, accounted, cut, commit_sha, ref,
+				project_path, project_url)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, nullif($9, ''), $10, $11, nullif($12, ''), nullif($13, ''), nullif($14, ''), nullif($15, ''))
+			ON CONFLICT DO NOTHING RETURNING id`,
 			a.Pipeline, group, a.PipelineCreated, string(a.Mode), a.Nodes, len(a.Files), Digest(a.Files), a.oldestProtocol(), a.Dir, a.Accounted,
-			a.Cut, a.Commit, a.Ref).Scan(&id)
+			a.Cut, a.Commit, a.Ref, a.ProjectPath, a.ProjectURL).Scan(&id)
 		if errors.Is(err, pgx.ErrNoRows) {
 			return nil
 		}

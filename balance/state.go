@@ -28,7 +28,7 @@ type runRow struct {
 	cut       bool
 }
 
-// runColumns and nodeColumns are all in schema 1, so that a report can read a database that hasn't been migrated.
+// nodeColumns are all in schema 1, so that a report can read a database that hasn't been migrated.
 const (
 	runColumns  = "r.id, r.job_group_id, r.pipeline_id, r.pipeline_created_at, r.mode, r.nodes, r.files, r.list_digest, r.new_files, r.work, r.known_work, r.prior_startup, r.prior_spread"
 	nodeColumns = `node_index, job_id, batches, claimed_files, claimed_work, has_left, joined_at IS NOT NULL, running_work,

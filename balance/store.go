@@ -78,6 +78,14 @@ func OpenPool(url string, retryFor time.Duration) (*Store, error) {
 	return &Store{config: config.ConnConfig, retryFor: retryFor, pool: pool}, err
 }
 
+// Separate prepares a second store for a server's slow reads, with a few connections of its own, so that they never keep a claim waiting for one.
+func (s *Store) Separate(connections int32) (*Store, error) {
+	config := s.pool.Config()
+	config.MaxConns, config.MinConns, config.MinIdleConns = connections, 0, 0
+	pool, err := pgxpool.NewWithConfig(context.Background(), config)
+	return &Store{config: s.config, retryFor: s.retryFor, pool: pool}, err
+}
+
 // Close drops the store's connections.
 func (s *Store) Close() {
 	if s.pool != nil {
@@ -139,17 +147,6 @@ func (s *Store) migrated(ctx context.Context, do operation) error {
 		}
 		return do(ctx, conn)
 	})
-}
-
-// ifTablesExist is for reading, which never migrates: a newer binary that only
-// looks at a database must not upgrade it. In an empty database it reads nothing.
-func ifTablesExist(do operation) operation {
-	return func(ctx context.Context, conn *pgx.Conn) error {
-		if status, err := schema.Check(ctx, conn); err != nil || status.Have == 0 {
-			return err
-		}
-		return do(ctx, conn)
-	}
 }
 
 // retry repeats an operation that is safe to repeat, until the store's time for

@@ -4,8 +4,6 @@ import (
 	"context"
 
 	"github.com/jackc/pgx/v5"
-
-	"gitlab.com/ptb-ci/ptb/schema"
 )
 
 // Standing is how far the latest attempts of a run's nodes have got.
@@ -27,27 +25,15 @@ type NodeStanding struct {
 
 // Standings reads those of a pipeline's runs, by group.
 func (s *Store) Standings(ctx context.Context, project, pipeline int64) (all []Standing, err error) {
-	err = s.retry(ctx, 0, func(ctx context.Context, conn *pgx.Conn) error {
-		// Like any read, this doesn't migrate. Schema 1 keeps no record of cases, and pieces came with schema 4.
-		status, err := schema.Check(ctx, conn)
-		if err != nil || status.Have == 0 {
-			return err
-		}
-		noCases, pieces, failedLate := "false", "0", "false"
-		if status.Have > 1 {
-			noCases = hasNoCases("r.id")
-		}
-		if status.Have > 3 {
-			failedLate = "coalesce(n.failed_late, false)"
-			pieces = `(SELECT count(*) FROM test_balancing_pieces p WHERE run_id = r.id AND NOT EXISTS (
-				SELECT FROM test_balancing_batches JOIN test_balancing_nodes USING (run_id, node_index, job_id)
-				WHERE run_id = r.id AND node_index = p.node_index AND number = p.batch AND exit_code = 0))`
-		}
-		rows, _ := conn.Query(ctx, `
-			SELECT g.name, r.files, cases.none, cases.pieces, place, coalesce(n.job_id, 0), coalesce(n.claimed_files, 0), coalesce(b.passed, 0), coalesce(b.failed, 0), `+failedLate+`
+	const pieces = `(SELECT count(*) FROM test_balancing_pieces p WHERE run_id = r.id AND NOT EXISTS (
+		SELECT FROM test_balancing_batches JOIN test_balancing_nodes USING (run_id, node_index, job_id)
+		WHERE run_id = r.id AND node_index = p.node_index AND number = p.batch AND exit_code = 0))`
+	err = s.retry(ctx, 0, reading(func(ctx context.Context, r reader) error {
+		rows := r.query(ctx, `
+			SELECT g.name, r.files, cases.none, cases.pieces, place, coalesce(n.job_id, 0), coalesce(n.claimed_files, 0), coalesce(b.passed, 0), coalesce(b.failed, 0), coalesce(n.failed_late, false)
 			FROM test_balancing_runs r
 			JOIN test_balancing_job_groups g ON g.id = r.job_group_id
-			CROSS JOIN LATERAL (SELECT `+noCases+` AS none, `+pieces+` AS pieces OFFSET 0) cases
+			CROSS JOIN LATERAL (SELECT `+hasNoCases("r.id")+` AS none, `+pieces+` AS pieces OFFSET 0) cases
 			CROSS JOIN generate_series(1, r.nodes) place
 			LEFT JOIN test_balancing_nodes n ON n.run_id = r.id AND n.node_index = place
 			CROSS JOIN LATERAL (
@@ -68,6 +54,6 @@ func (s *Store) Standings(ctx context.Context, project, pipeline int64) (all []S
 			return nil
 		})
 		return err
-	})
+	}))
 	return all, err
 }

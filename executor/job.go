@@ -36,6 +36,7 @@ type Job struct {
 
 	Project         int64
 	ProjectPath     string
+	ProjectURL      string
 	Pipeline        int64
 	PipelineCreated time.Time
 	Source          string // of the pipeline: push, merge_request_event, ...
@@ -118,6 +119,7 @@ func LoadJob() (*Job, error) {
 		Retried:             r.number("CI_JOB_RETRY_COUNT") > 0,
 		Project:             r.JobInfo.ProjectID,
 		ProjectPath:         cmp.Or(r.JobInfo.ProjectPath, r.predefined("CI_PROJECT_PATH")),
+		ProjectURL:          r.predefined("CI_PROJECT_URL"),
 		Pipeline:            cmp.Or(r.JobInfo.PipelineID, r.number("CI_PIPELINE_ID")),
 		Source:              r.predefined("CI_PIPELINE_SOURCE"),
 		Ref:                 r.GitInfo.Ref,

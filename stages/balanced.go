@@ -81,7 +81,7 @@ func (s mainScript) describe() api.Job {
 	limits := predefined.Limits{JobBegan: j.Started, Job: j.Timeout, ScriptBegan: time.Now(), Script: variable(j, "RUNNER_SCRIPT_TIMEOUT")}
 	job := api.Job{
 		Place: api.Place{Group: j.Group, Node: j.Node, Nodes: j.Nodes}, Name: j.Name, InMatrix: j.InMatrix,
-		PipelineCreated: j.PipelineCreated, Deadline: limits.Deadline(), Checkout: checkout.Root, Scratch: checkout.Scratch,
+		PipelineCreated: j.PipelineCreated, Began: j.Started, Deadline: limits.Deadline(), Checkout: checkout.Root, Scratch: checkout.Scratch,
 	}
 	for _, pattern := range j.Reports { // the runner expands variables in them too
 		job.Reports = append(job.Reports, os.Expand(pattern, func(name string) string { return variable(j, name) }))

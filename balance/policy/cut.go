@@ -39,6 +39,11 @@ func (r Progress) KeepsCases(node int, seconds float64) bool {
 	return seconds >= longFile*r.share()*r.paces(r.startup())[node]
 }
 
+// IsGiant reports whether a file that took the given seconds is over half of the node's share, and so may hold up a run that doesn't cut.
+func (r Progress) IsGiant(node int, seconds float64) bool {
+	return 2*seconds >= r.share()*r.paces(r.startup())[node]
+}
+
 // GuessCases gives each named case its known time, or else the mean of the known ones, or else an even part of the file's guess.
 func GuessCases(names []string, known map[string]float64, file float64) []float64 {
 	usual := file / float64(len(names))

@@ -16,14 +16,14 @@ const mostFlaky = 50
 
 func flakyCommand() *cli.Command {
 	return &cli.Command{
-		Name: "flaky", Usage: "list the cases that have most often failed and passed on one commit", ArgsUsage: " ",
+		Name: "flaky", Usage: "list the cases that have failed and passed on one commit, ranked by how often and how recently", ArgsUsage: " ",
 		Flags:  []cli.Flag{configFlag(), projectFlag(), &cli.StringFlag{Name: "job", Usage: "only the job of this `NAME`, without \" i/N\""}, jsonFlag()},
 		Action: withStore(listFlaky),
 	}
 }
 
 func listFlaky(c *cli.Context, store *balance.Store) error {
-	cases, err := store.Flaky(c.Context, c.Int64("project"), c.String("job"), mostFlaky)
+	cases, err := store.Flaky(c.Context, c.Int64("project"), c.String("job"), balance.Page{Limit: mostFlaky})
 	switch {
 	case err != nil:
 		return fmt.Errorf("reading the failures: %w", err)

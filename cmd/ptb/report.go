@@ -13,6 +13,7 @@ import (
 	"gitlab.com/ptb-ci/ptb/internal/human"
 	"gitlab.com/ptb-ci/ptb/internal/job/worker"
 	"gitlab.com/ptb-ci/ptb/internal/report"
+	"gitlab.com/ptb-ci/ptb/internal/report/page"
 )
 
 func pipelineFlag(required bool, usage string) cli.Flag {
@@ -57,7 +58,7 @@ func readReport(c *cli.Context) (r report.Report, err error) {
 		opened := false
 		err = withStore(func(c *cli.Context, store *balance.Store) error {
 			runs, err := readRuns(c, store)
-			r, opened = report.New(c.Int64("pipeline"), runs), true
+			r, opened = report.New(c.Int64("pipeline"), runs, c.Bool("html")), true
 			return err
 		})(c)
 		if opened || !inJob || os.Getenv("CI_PIPELINE_ID") != fmt.Sprint(c.Int64("pipeline")) {
@@ -70,7 +71,7 @@ func readReport(c *cli.Context) (r report.Report, err error) {
 	if connectErr != nil {
 		return r, connectErr
 	}
-	if r, err = coordinator.Report(c.Context, api.Empty{}); err == nil && len(r.Groups) == 0 {
+	if r, err = coordinator.Report(c.Context, api.ReportRequest{Files: c.Bool("html")}); err == nil && len(r.Groups) == 0 {
 		err = errors.New("no job of this pipeline has called ptb yet; put `ptb report` in a later stage than the tests")
 	}
 	return r, err
@@ -104,11 +105,11 @@ func showReport(c *cli.Context) error {
 		fmt.Print(r.Text())
 		return nil
 	case c.NArg() == 0:
-		return r.HTML(os.Stdout)
+		return page.WriteReport(os.Stdout, r)
 	}
-	var page bytes.Buffer
-	if err := r.HTML(&page); err != nil {
+	var html bytes.Buffer
+	if err := page.WriteReport(&html, r); err != nil {
 		return err
 	}
-	return os.WriteFile(c.Args().First(), page.Bytes(), 0o644)
+	return os.WriteFile(c.Args().First(), html.Bytes(), 0o644)
 }

@@ -42,13 +42,20 @@ func (c *Client) Pulse(ctx context.Context, r PulseRequest) (PulseAnswer, error)
 	return call[PulseAnswer](ctx, c, pulsePath, r)
 }
 
+// Heartbeat implements Coordinator. It makes one try, since nothing but a report depends on it.
+func (c *Client) Heartbeat(ctx context.Context, r HeartbeatRequest) (Empty, error) {
+	once := *c
+	once.retryFor = 0
+	return call[Empty](ctx, &once, beatPath, r)
+}
+
 // Verify implements Coordinator.
 func (c *Client) Verify(ctx context.Context, r Empty) (VerifyAnswer, error) {
 	return call[VerifyAnswer](ctx, c, verifyPath, r)
 }
 
 // Report implements Coordinator.
-func (c *Client) Report(ctx context.Context, r Empty) (report.Report, error) {
+func (c *Client) Report(ctx context.Context, r ReportRequest) (report.Report, error) {
 	return call[report.Report](ctx, c, reportPath, r)
 }
 

@@ -73,7 +73,7 @@ func TestTheClientGivesUpOrIsStopped(t *testing.T) {
 	})
 	_, err := clientOf(t, url, 100*time.Millisecond).Verify(ctx, Empty{})
 	wantError(t, err, Unavailable, "tried for 100ms")
-	if _, err := clientOf(t, url, time.Hour).Report(ctx, Empty{}); !errors.Is(err, stopped) {
+	if _, err := clientOf(t, url, time.Hour).Report(ctx, ReportRequest{}); !errors.Is(err, stopped) {
 		t.Error(err)
 	}
 }

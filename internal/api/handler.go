@@ -31,6 +31,7 @@ func NewHandler(identify func(*http.Request) (Coordinator, error), maxBody int64
 	route(h, joinPath, identify, Coordinator.Join)
 	route(h, nextPath, identify, Coordinator.Next)
 	route(h, pulsePath, identify, Coordinator.Pulse)
+	route(h, beatPath, identify, Coordinator.Heartbeat)
 	route(h, verifyPath, identify, Coordinator.Verify)
 	route(h, reportPath, identify, Coordinator.Report)
 	return h

@@ -86,11 +86,11 @@ func TestAJobReachesOnlyItsOwnPipeline(t *testing.T) {
 		if answer, err := other.Next(ctx, firstBatch); err == nil {
 			t.Errorf("%+v claimed %+v", caller, answer.Batch)
 		}
-		if runs, groups := ts.Must(other.Verify(ctx, Empty{}))(t).Runs, ts.Must(other.Report(ctx, Empty{}))(t).Groups; len(runs)+len(groups) > 0 {
+		if runs, groups := ts.Must(other.Verify(ctx, Empty{}))(t).Runs, ts.Must(other.Report(ctx, ReportRequest{}))(t).Groups; len(runs)+len(groups) > 0 {
 			t.Errorf("%+v sees %+v and %+v", caller, runs, groups)
 		}
 	}
-	if groups := ts.Must(owner.Report(ctx, Empty{}))(t).Groups; len(groups) != 1 || len(groups[0].Attempts[0].Batches) != 0 {
+	if groups := ts.Must(owner.Report(ctx, ReportRequest{}))(t).Groups; len(groups) != 1 || len(groups[0].Attempts[0].Batches) != 0 {
 		t.Errorf("the owner sees %+v", groups)
 	}
 }

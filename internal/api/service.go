@@ -15,7 +15,8 @@ import (
 
 // Caller is a job as the transport identifies it: by the runner's response file, or by a checked token.
 type Caller struct {
-	Project, Pipeline, Job int64
+	Project, Pipeline, Job  int64
+	ProjectPath, ProjectURL string
 	// An ID token tells neither of these, so then the job's own word counts.
 	JobName         string
 	PipelineCreated time.Time
@@ -27,6 +28,8 @@ type Service struct {
 	Store  *balance.Store
 	Policy policy.Policy // for a job that chooses none
 	Log    logrus.FieldLogger
+	// PublicURL is the address of `ptb serve`, if the admin has given one.
+	PublicURL string
 	// HideCauses keeps the database's own messages, which name its host and user, in the admin's log.
 	HideCauses bool
 	// Maintain is called when a join finds the daily upkeep due. It must not block.
@@ -64,6 +67,7 @@ func (s Service) Join(ctx context.Context, r JoinRequest) (JoinAnswer, error) {
 	admission, err := s.Store.Enter(ctx, balance.Entry{
 		JobName: name, Worker: r.Worker, OwnPlace: !namedForItsPlace, Accounted: r.Accounted, Dir: r.Dir, Digest: r.Digest,
 		Cut: r.Cut, FailFast: r.FailFast, ReplayFailed: r.ReplayFailed, Commit: r.Commit, Ref: r.Ref,
+		ProjectPath: s.ProjectPath, ProjectURL: s.ProjectURL, Setup: r.Setup, Beats: r.Beats,
 		Attempt: balance.Attempt{
 			Project: s.Project, Pipeline: s.Pipeline, PipelineCreated: created, Job: s.Job,
 			Group: r.Group, Node: r.Node, Nodes: r.Nodes, Mode: r.Mode, TimingsKey: cmp.Or(r.TimingsKey, r.Group), Files: PolicyFiles(r.Files),
@@ -76,7 +80,8 @@ func (s Service) Join(ctx context.Context, r JoinRequest) (JoinAnswer, error) {
 	if admission.MaintenanceDue {
 		s.Maintain()
 	}
-	return JoinAnswer{NewFiles: admission.NewFiles, Replays: admission.Replays, Suspects: admission.Suspects}, nil
+	page := fmt.Sprintf("%s/run?id=%d&key=%s", s.PublicURL, admission.Link.Run, admission.Link.Signature)
+	return JoinAnswer{NewFiles: admission.NewFiles, Replays: admission.Replays, Suspects: admission.Suspects, Page: page}, nil
 }
 
 func (s Service) policy(chosen *Policy, warm bool) policy.Policy {
@@ -134,6 +139,17 @@ func (s Service) Pulse(ctx context.Context, r PulseRequest) (PulseAnswer, error)
 	return PulseAnswer(prospect), nil
 }
 
+// Heartbeat implements Coordinator.
+func (s Service) Heartbeat(ctx context.Context, r HeartbeatRequest) (Empty, error) {
+	if r.Node < 1 || r.Node > MaxNodes {
+		return Empty{}, Errorf(Invalid, "there is no node %d", r.Node)
+	}
+	if err := s.Store.Beat(ctx, balance.Heartbeat{Project: s.Project, Pipeline: s.Pipeline, Job: s.Job, Group: r.Group, Node: r.Node, Ending: r.Ending}); err != nil {
+		return Empty{}, s.failure(ctx, err)
+	}
+	return Empty{}, nil
+}
+
 func (r *Result) forStore() *balance.Result {
 	result := &balance.Result{
 		ExitCode: r.ExitCode, Seconds: r.Seconds, Boot: r.Boot, BadReport: r.BadReport, NoCases: r.NoCases, Untimed: r.Untimed, Last: r.Last,
@@ -170,10 +186,10 @@ func (s Service) Verify(ctx context.Context, _ Empty) (answer VerifyAnswer, err 
 }
 
 // Report implements Coordinator.
-func (s Service) Report(ctx context.Context, _ Empty) (report.Report, error) {
+func (s Service) Report(ctx context.Context, r ReportRequest) (report.Report, error) {
 	runs, err := s.Store.ProjectHistory(ctx, s.Project, s.Pipeline)
 	if err != nil {
 		return report.Report{}, s.failure(ctx, err)
 	}
-	return report.New(s.Pipeline, runs), nil
+	return report.New(s.Pipeline, runs, r.Files), nil
 }

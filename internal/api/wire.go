@@ -23,6 +23,7 @@ const (
 	joinPath   = "/v2/join"
 	nextPath   = "/v2/next"
 	pulsePath  = "/v2/pulse"
+	beatPath   = "/v2/heartbeat"
 	verifyPath = "/v2/verify"
 	reportPath = "/v2/report"
 	startPath  = "/v2/start" // only the driver has these two
@@ -34,8 +35,9 @@ type Coordinator interface {
 	Join(context.Context, JoinRequest) (JoinAnswer, error)
 	Next(context.Context, NextRequest) (NextAnswer, error)
 	Pulse(context.Context, PulseRequest) (PulseAnswer, error)
+	Heartbeat(context.Context, HeartbeatRequest) (Empty, error)
 	Verify(context.Context, Empty) (VerifyAnswer, error)
-	Report(context.Context, Empty) (report.Report, error)
+	Report(context.Context, ReportRequest) (report.Report, error)
 }
 
 // Watcher is the driver. It sees the whole script, and so can fail a job whose worker started but didn't end.
@@ -85,6 +87,9 @@ type JoinRequest struct {
 	Commit string `json:"commit,omitempty"`
 	Ref    string `json:"ref,omitempty"`
 
+	Setup float64 `json:"setup_seconds,omitempty"` // that the job has run so far
+	Beats bool    `json:"beats,omitempty"`         // the worker will send heartbeats
+
 	// These two count only where the transport doesn't tell them, as with an ID token.
 	JobName         string    `json:"job_name"`
 	PipelineCreated time.Time `json:"pipeline_created_at"`
@@ -100,6 +105,8 @@ type JoinAnswer struct {
 	Replays  int `json:"replays"` // batches that earlier attempts claimed
 	// Suspects have failed on this commit. A result says which of them have now passed.
 	Suspects []balance.Case `json:"suspects,omitempty"`
+	// Page is the signed link to the run's page. It is relative to the server's address if the admin hasn't set public_url.
+	Page string `json:"page,omitempty"`
 }
 
 // NextRequest gives the result of one batch, and asks for the batch that follows it.
@@ -142,6 +149,18 @@ type PulseAnswer struct {
 	Stop    string         `json:"stop,omitempty"` // why the node must stop after the case in hand
 }
 
+// HeartbeatRequest says that a node is still alive in a long batch or, with an ending, that it has ended.
+type HeartbeatRequest struct {
+	Group  string         `json:"group"`
+	Node   int            `json:"node"`
+	Ending balance.Ending `json:"ending,omitempty"`
+}
+
+// ReportRequest asks for the report of the job's pipeline.
+type ReportRequest struct {
+	Files bool `json:"files,omitempty"` // list each run's files too
+}
+
 // Result is how a batch went.
 type Result struct {
 	ExitCode  int                 `json:"exit_code"`
@@ -172,7 +191,7 @@ type FileResult struct {
 	Blob    int64    `json:"blob,omitempty"`
 	Seconds *float64 `json:"seconds,omitempty"` // nil unless a report named the file
 	Failed  bool     `json:"failed,omitempty"`
-	// Cases has the seconds of each, in a run that cuts.
+	// Cases has the seconds of each, if the file may be long enough to be worth cutting.
 	Cases map[string]float64 `json:"cases,omitempty"`
 }
 
@@ -231,6 +250,7 @@ type Job struct {
 	Place
 	Name            string    `json:"name"`
 	PipelineCreated time.Time `json:"pipeline_created_at"`
+	Began           time.Time `json:"began_at,omitzero"`
 	InMatrix        bool      `json:"in_matrix,omitempty"`
 	Deadline        time.Time `json:"deadline,omitzero"` // for its tests
 

@@ -13,6 +13,10 @@ import (
 func Seconds(s float64) string {
 	whole := int(math.Round(s))
 	switch {
+	case s < 0.0005:
+		return "0 s"
+	case s < 0.0095:
+		return fmt.Sprintf("%.3f s", s)
 	case s < 0.995:
 		return fmt.Sprintf("%.2f s", s)
 	case s < 59.95:

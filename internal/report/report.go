@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"gitlab.com/ptb-ci/ptb/balance"
-	"gitlab.com/ptb-ci/ptb/internal/sim"
 )
 
 // Report is a pipeline. Its JSON names are public. All times are seconds.
@@ -19,7 +18,13 @@ type Report struct {
 // Group is one run. Its totals are of the nodes' first attempts.
 type Group struct {
 	Project       int64        `json:"project"`
+	ProjectPath   string       `json:"project_path,omitempty"`
+	ProjectURL    string       `json:"project_url,omitempty"`
 	Name          string       `json:"name"`
+	Ref           string       `json:"ref,omitempty"`
+	Commit        string       `json:"commit,omitempty"`
+	Started       time.Time    `json:"started_at,omitzero"`
+	State         State        `json:"state,omitempty"`
 	Mode          balance.Mode `json:"mode"`
 	Nodes         int          `json:"nodes"`
 	Files         int          `json:"files"`
@@ -30,35 +35,46 @@ type Group struct {
 	PendingPieces int          `json:"pending_pieces,omitempty"`
 	Finished      bool         `json:"finished"` // every node has left
 
-	Seconds  float64   `json:"seconds"`
-	Busy     float64   `json:"busy_seconds"`
-	Idle     float64   `json:"idle_seconds"` // between each node's end and the last node's, and while nodes waited for pieces
-	Startup  float64   `json:"startup_seconds"`
-	Warm     bool      `json:"warm,omitempty"` // each node paid the start-up once
-	Attempts []Attempt `json:"attempts"`
+	Seconds       float64   `json:"seconds"`
+	Busy          float64   `json:"busy_seconds"`
+	Idle          float64   `json:"idle_seconds"`   // between each node's end and the last node's, and while nodes waited for pieces
+	RunnerMinutes float64   `json:"runner_minutes"` // from each job's start to the end of its last batch
+	Startup       float64   `json:"startup_seconds"`
+	Warm          bool      `json:"warm,omitempty"` // each node paid the start-up once
+	Attempts      []Attempt `json:"attempts"`
+	Failures      []Failure `json:"failures"`
 
-	ByCount float64     `json:"by_count_seconds,omitempty"` // estimated, once the run has finished
-	Uncut   float64     `json:"uncut_seconds,omitempty"`    // the same, for whole files in a run that had pieces
-	Floor   []sim.Giant `json:"floor"`
-	Advice  []string    `json:"advice"`
-	Trend   []Point     `json:"trend"`
+	Analysis
+	Trend    []Point   `json:"trend"`
+	FileList []FileRun `json:"file_list,omitempty"`
 }
 
-// Attempt is one job. A node that hasn't had a batch has one with no job.
+// Attempt is one job. A node that hasn't joined has one with no job.
 type Attempt struct {
-	Node     int     `json:"node"`
-	Job      int64   `json:"job,omitempty"`
-	Retry    bool    `json:"retry"`
-	Left     bool    `json:"left,omitempty"` // it had no batch, and has left the run
-	Files    int     `json:"files"`          // these two leave out what was carried over
-	Pieces   int     `json:"pieces,omitempty"`
-	Expected float64 `json:"expected_seconds"`
-	Seconds  float64 `json:"seconds"`
-	Idle     float64 `json:"idle_seconds"`
-	Batches  []Batch `json:"batches"`
+	Node     int            `json:"node"`
+	Job      int64          `json:"job,omitempty"`
+	Retry    bool           `json:"retry"`
+	Left     bool           `json:"left,omitempty"`   // it had no batch, and has left the run
+	Ending   balance.Ending `json:"ending,omitempty"` // if it is its node's newest, and has said how it ended
+	Files    int            `json:"files"`            // these two leave out what was carried over
+	Pieces   int            `json:"pieces,omitempty"`
+	Expected float64        `json:"expected_seconds"`
+	Seconds  float64        `json:"seconds"`
+	Idle     float64        `json:"idle_seconds"`
+	Batches  []Batch        `json:"batches"`
 }
 
-// State is how a batch stands.
+// Failure is a case that failed in a job.
+type Failure struct {
+	File    string `json:"file"`
+	Case    string `json:"case"`
+	Node    int    `json:"node"`
+	Job     int64  `json:"job"`
+	Flaky   bool   `json:"flaky"` // it has also passed on this commit
+	Message string `json:"message"`
+}
+
+// State is how a batch, a file or a run stands.
 type State string
 
 // The states.
@@ -67,7 +83,24 @@ const (
 	Failed  State = "failed"
 	Running State = "running"
 	Lost    State = "lost" // its job ended, or was replaced, without a word
+
+	Pending    State = "pending"    // no node has claimed the file
+	Ran        State = "ran"        // the file's batch failed, and no report says whether the file did
+	Unfinished State = "unfinished" // the run has files that haven't passed, and no node is at work
 )
+
+// StateOf is how a run stands, by its nodes' latest attempts.
+func StateOf(run balance.RunSummary) State {
+	switch {
+	case run.Running:
+		return Running
+	case run.Failed:
+		return Failed
+	case run.Passed:
+		return Passed
+	}
+	return Unfinished
+}
 
 // Batch is a bar of the timeline.
 type Batch struct {
@@ -75,7 +108,7 @@ type Batch struct {
 	Files    int     `json:"files"`
 	Start    float64 `json:"start_seconds"`    // from the run's first batch, or a retry's own
 	Expected float64 `json:"expected_seconds"` // without what it put back
-	Seconds  float64 `json:"seconds"`          // so far, if it is running; as expected, if it is lost
+	Seconds  float64 `json:"seconds"`          // so far, if it is running; until its last sign of life, if it is lost
 	State    State   `json:"state"`
 	ExitCode *int    `json:"exit_code,omitempty"`
 
@@ -103,43 +136,63 @@ type Point struct {
 	Busy     float64 `json:"busy_seconds"`
 }
 
-// New works out a pipeline's report.
-func New(pipeline int64, runs []balance.RunRecord) Report {
+// New works out a pipeline's report. With files, it lists up to MaxListed of each run's.
+func New(pipeline int64, runs []balance.RunRecord, files bool) Report {
 	r := Report{Pipeline: pipeline}
 	for _, run := range runs {
-		g := Group{
-			Project: run.Project, Name: run.Group, Mode: run.Mode, Nodes: len(run.Left), Files: len(run.Assignments), NewFiles: run.NewFiles,
-			Finished: !slices.Contains(run.Left, false), Startup: run.Startup, Warm: run.Warm,
-			Cut: run.Cut, Pieces: len(run.Pieces), Attempts: attempts(run), Advice: []string{}, Trend: []Point{},
+		g := NewGroup(run)
+		if g.Analysis = Analyze(run); files {
+			g.FileList = listed(Files(run))
 		}
-		for _, a := range run.Assignments {
-			if a.Node == 0 {
-				g.Pending++
-			}
-		}
-		for _, p := range run.Pieces {
-			if p.Node == 0 {
-				g.PendingPieces++
-			}
-		}
-		for _, p := range run.Trend {
-			g.Trend = append(g.Trend, Point(p))
-		}
-		g.total()
-		g.advise(run)
 		r.Groups = append(r.Groups, g)
 	}
 	return r
 }
 
-func attempts(run balance.RunRecord) (all []Attempt) {
+// NewGroup works out all of a run that doesn't need its files. It leaves the Analysis empty.
+func NewGroup(run balance.RunRecord) Group {
+	s := run.Summary
+	g := Group{
+		Project: run.Project, ProjectPath: run.ProjectPath, ProjectURL: run.ProjectURL, Name: run.Group, Ref: s.Ref, Commit: s.Commit, Started: s.Seeded.UTC(),
+		State: StateOf(s), Mode: run.Mode, Nodes: len(run.Left), Files: s.Files, NewFiles: run.NewFiles, Pending: run.PendingFiles,
+		Finished: !slices.Contains(run.Left, false), Startup: run.Startup, Warm: run.Warm, Cut: run.Cut, Pieces: len(run.Pieces),
+		Attempts: attempts(run), Failures: []Failure{}, Analysis: noAnalysis(), Trend: []Point{},
+	}
+	for _, p := range run.Pieces {
+		if p.Node == 0 {
+			g.PendingPieces++
+		}
+	}
+	for _, p := range run.Trend {
+		g.Trend = append(g.Trend, Point(p))
+	}
+	nodeOf := map[int64]int{}
+	for _, a := range g.Attempts {
+		nodeOf[a.Job] = a.Node
+	}
+	for _, f := range run.Failures {
+		g.Failures = append(g.Failures, Failure{File: f.File, Case: f.Name, Node: nodeOf[f.Job], Job: f.Job, Flaky: f.Flaky, Message: f.Message})
+	}
+	g.total()
+	for _, n := range run.Nodes {
+		g.RunnerMinutes += n.Setup / 60
+	}
+	return g
+}
+
+// began is when the run's first batch did.
+func began(run balance.RunRecord) time.Time {
 	first := run.Read
 	for _, b := range run.Batches {
 		if b.Started.Before(first) {
 			first = b.Started
 		}
 	}
-	putBack := map[batchName]float64{}
+	return first
+}
+
+func attempts(run balance.RunRecord) (all []Attempt) {
+	first, putBack := began(run), map[batchName]float64{}
 	for _, p := range run.Pieces {
 		putBack[batchName{p.FromNode, p.FromBatch}] += p.Guess
 	}
@@ -152,12 +205,18 @@ func attempts(run balance.RunRecord) (all []Attempt) {
 			}
 			all = append(all, Attempt{Node: b.Node, Job: b.Job, Retry: retry})
 		}
-		latest := !run.Left[b.Node-1] && (i+1 == len(run.Batches) || run.Batches[i+1].Node != b.Node)
-		bar := Batch{Number: b.Number, Files: b.Files, Start: b.Started.Sub(zero).Seconds(), ExitCode: b.ExitCode, CarriedOver: b.CarriedOver(), Piece: pieceOf(run, b)}
-		b.Expected = max(0, b.Expected-putBack[batchName{b.Node, b.Number}])
-		bar.Expected = b.Expected
-		bar.Seconds, bar.State = outcome(b, latest, run.Read)
-		all[len(all)-1].add(bar)
+		all[len(all)-1].add(Batch{
+			Number: b.Number, Files: b.Files, Start: b.Started.Sub(zero).Seconds(), Seconds: b.Lasted, Expected: max(0, b.Expected-putBack[batchName{b.Node, b.Number}]),
+			State: stateOfBatch(b), ExitCode: b.ExitCode, CarriedOver: b.CarriedOver(), Piece: pieceOf(run, b),
+		})
+	}
+	for _, n := range run.Nodes {
+		i := slices.IndexFunc(all, func(a Attempt) bool { return a.Node == n.Node && a.Job == n.Job })
+		if i < 0 {
+			retry := slices.ContainsFunc(all, func(a Attempt) bool { return a.Node == n.Node })
+			i, all = len(all), append(all, Attempt{Node: n.Node, Job: n.Job, Retry: retry, Left: run.Left[n.Node-1], Batches: []Batch{}})
+		}
+		all[i].Ending = n.Ending
 	}
 	for i, left := range run.Left {
 		if !slices.ContainsFunc(all, func(a Attempt) bool { return a.Node == i+1 }) {
@@ -192,17 +251,28 @@ func (a *Attempt) add(b Batch) {
 	}
 }
 
-// outcome takes a node's latest batch to be running until it is far overdue: a killed job reports nothing.
-func outcome(b balance.BatchRecord, latest bool, now time.Time) (float64, State) {
-	switch age := now.Sub(b.Started).Seconds(); {
-	case b.Took != nil && *b.ExitCode == 0:
-		return *b.Took, Passed
-	case b.Took != nil:
-		return *b.Took, Failed
-	case latest && age < max(3600, 5*b.Expected):
-		return age, Running
+func stateOfBatch(b balance.BatchRecord) State {
+	switch {
+	case b.Running:
+		return Running
+	case b.ExitCode == nil:
+		return Lost
+	case *b.ExitCode == 0:
+		return Passed
 	}
-	return b.Expected, Lost
+	return Failed
+}
+
+// State is that of the attempt's last batch, unless an earlier one or the job itself has failed. It is empty if there is none.
+func (a Attempt) State() (state State) {
+	if len(a.Batches) > 0 {
+		state = a.Batches[len(a.Batches)-1].State
+	}
+	failed := a.Ending == balance.EndedRed || slices.ContainsFunc(a.Batches, func(b Batch) bool { return b.State == Failed })
+	if failed && state != Running && state != Lost {
+		return Failed
+	}
+	return state
 }
 
 // End is when the attempt's last batch ended, on the timeline.
@@ -230,12 +300,13 @@ func (a Attempt) Ran() []Batch {
 
 func (g *Group) total() {
 	for _, a := range g.Attempts {
-		if !a.Retry {
+		if !a.Retry && len(a.Batches) > 0 {
 			g.Seconds, g.Busy = max(g.Seconds, a.End()), g.Busy+a.Seconds
+			g.RunnerMinutes += (a.End() - a.Batches[0].Start) / 60
 		}
 	}
 	for i, a := range g.Attempts {
-		if !a.Retry && len(a.Batches) > 0 && a.Batches[len(a.Batches)-1].State != Running {
+		if !a.Retry && len(a.Batches) > 0 && a.Batches[len(a.Batches)-1].ExitCode != nil {
 			g.Attempts[i].Idle += g.Seconds - a.End()
 		}
 		g.Idle += g.Attempts[i].Idle

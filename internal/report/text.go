@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -27,7 +28,7 @@ func (r Report) Text() string {
 // Headline says what the run is.
 func (g Group) Headline() string {
 	text := fmt.Sprintf("%s mode, %s, %s (%d new)", g.Mode, human.Count(g.Nodes, "node"), human.Count(g.Files, "file"), g.NewFiles)
-	if !g.Finished {
+	if !g.Finished && g.State != Passed {
 		text += fmt.Sprintf(", unfinished with %d pending", g.Pending)
 	}
 	if g.PendingPieces > 0 {
@@ -62,10 +63,37 @@ func (b Batch) Content() string {
 
 // Absence says why a row has no batches.
 func (a Attempt) Absence() string {
-	if a.Left {
+	switch {
+	case a.Left:
 		return "had nothing to run"
+	case a.Ending != "":
+		return "ended before its first batch"
 	}
 	return "hasn't started"
+}
+
+// Actual is the time that the batch took. That of a lost batch isn't known.
+func (b Batch) Actual() string { return actual(b.Seconds, b.State) }
+
+// Actual is the time that the attempt's batches took.
+func (a Attempt) Actual() string { return actual(a.Seconds, a.State()) }
+
+func actual(seconds float64, state State) string {
+	switch {
+	case state != Lost:
+		return human.Seconds(seconds)
+	case seconds < 0.01:
+		return "unknown"
+	}
+	return "over " + human.Seconds(seconds)
+}
+
+// IdleText is a dash for a node that wasn't idle, and for one that was lost, whose end isn't known.
+func (a Attempt) IdleText() string {
+	if a.Idle < 0.01 {
+		return "-"
+	}
+	return human.Seconds(a.Idle)
 }
 
 // Timeline draws a row for each attempt, with bars on a scale of span seconds.
@@ -78,7 +106,7 @@ func (g Group) Timeline(span float64) string {
 			_, _ = fmt.Fprintf(table, "%s\t%s\t0\t\t\t\n", a.Label(), a.Absence())
 			continue
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", a.Label(), a.bar(span), a.Load(), human.Seconds(a.Expected), human.Seconds(a.Seconds), human.Seconds(a.Idle))
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", a.Label(), a.bar(span), a.Load(), human.Seconds(a.Expected), a.Actual(), a.IdleText())
 	}
 	_ = table.Flush()
 	return out.String()
@@ -113,11 +141,22 @@ func (a Attempt) bar(span float64) string {
 
 // Findings are the sentences under the timeline.
 func (g Group) Findings() []string {
-	took := "Took " + human.Seconds(g.Seconds)
-	if !g.Finished {
-		took = "So far " + human.Seconds(g.Seconds)
+	lines := []string{g.time()}
+	for _, a := range g.Attempts {
+		if a.State() == Lost {
+			lines = append(lines, fmt.Sprintf("Job %d, on node %d, stopped in batch %d without a result: it was cancelled, killed or cut off.", a.Job, a.Node, a.Batches[len(a.Batches)-1].Number))
+		}
 	}
-	lines := []string{fmt.Sprintf("%s. Nodes were busy for %s, and idle for %s while others finished.", took, human.Seconds(g.Busy), human.Seconds(g.Idle))}
+	if len(g.SlowNodes) > 0 {
+		var slow []string
+		for _, n := range g.SlowNodes[:min(5, len(g.SlowNodes))] {
+			slow = append(slow, fmt.Sprintf("node %d took %.1f times as long", n.Node, n.Pace))
+		}
+		if more := len(g.SlowNodes) - len(slow); more > 0 {
+			slow = append(slow, fmt.Sprintf("and %d more were slow too", more))
+		}
+		lines = append(lines, "Beside a typical node, "+strings.Join(slow, ", ")+".")
+	}
 	if g.ByCount > 0 {
 		lines = append(lines, fmt.Sprintf("A split by count would have taken about %s.", human.Seconds(g.ByCount)))
 	}
@@ -136,5 +175,22 @@ func (g Group) Findings() []string {
 	if len(giants) > 0 {
 		lines = append(lines, "The floor is set by "+strings.Join(giants, ", ")+".")
 	}
+	if g.NoEstimates != "" {
+		lines = append(lines, g.NoEstimates)
+	}
 	return append(lines, g.Advice...)
+}
+
+func (g Group) time() string {
+	switch {
+	case g.Seconds < 0.01 && !g.Finished:
+		return "No batch has ended."
+	case g.State == Running && !g.Finished:
+		return fmt.Sprintf("So far %s.", human.Seconds(g.Seconds))
+	case slices.ContainsFunc(g.Attempts, func(a Attempt) bool { return !a.Retry && a.State() == Lost }):
+		return fmt.Sprintf("Ran for at least %s.", human.Seconds(g.Seconds))
+	case g.Idle < 0.01:
+		return fmt.Sprintf("Took %s.", human.Seconds(g.Seconds))
+	}
+	return fmt.Sprintf("Took %s. Nodes were busy for %s, and idle for %s while others finished.", human.Seconds(g.Seconds), human.Seconds(g.Busy), human.Seconds(g.Idle))
 }

@@ -28,7 +28,7 @@ type jobs struct {
 
 func newJobs(c *config.Config, store *balance.Store, log logrus.FieldLogger) (j *jobs, err error) {
 	j = &jobs{maintenanceDue: make(chan struct{}, 1)}
-	j.service = api.Service{Store: store, Policy: c.Policy, Log: log, HideCauses: true, Maintain: j.askForMaintenance}
+	j.service = api.Service{Store: store, Policy: c.Policy, Log: log, PublicURL: c.Serve.PublicURL, HideCauses: true, Maintain: j.askForMaintenance}
 	if len(c.Serve.Projects) > 0 {
 		j.checker, err = identity.New(c.Serve, log)
 	}

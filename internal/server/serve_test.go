@@ -133,7 +133,7 @@ func TestOnlyAJoinMigratesAndStartsMaintenance(t *testing.T) {
 		}
 	}
 	ts.Must(client.Verify(t.Context(), api.Empty{}))(t)
-	ts.Must(client.Report(t.Context(), api.Empty{}))(t)
+	ts.Must(client.Report(t.Context(), api.ReportRequest{}))(t)
 	s.hasNoTables()
 
 	ts.Must(client.Join(t.Context(), joinRequest(1, 1)))(t)

@@ -65,9 +65,9 @@ func (n *cutNode) claim(now float64) {
 	n.batch, n.took, n.partial = r.claim(n.index), 0, false
 	switch {
 	case len(n.batch) > 0:
-		n.next, n.nextTick, n.heldUntil, n.mayCut = now+call, now+r.tick, now, true
+		n.next, n.nextTick, n.heldUntil, n.mayCut = now+r.call(), now+r.tick, now, true
 		if !n.booted {
-			n.next, n.booted = now+r.Startup/n.speed, true
+			n.next, n.booted = now+r.startup(n.index)/n.speed, true
 		}
 		if n.batch[0].isPiece {
 			n.next += r.Load / n.speed

@@ -62,15 +62,15 @@ func (a Assumptions) Forecast(files []policy.File, cases map[string][]Case, node
 			f.Warm.add(w.Queue(files, warm, policy.Experience{}), rounds)
 		}
 		if f.Cut != nil && round > 0 {
-			w.Cases = scaled(cases, w.Actual)
+			w.Cases = Scaled(cases, w.Actual)
 			f.Cut.add(w.Cut(files, known, a.Policy), rounds)
 		}
 	}
 	return f
 }
 
-// scaled stretches each file's cases so that they add up to the given seconds.
-func scaled(cases map[string][]Case, seconds map[string]float64) map[string][]Case {
+// Scaled stretches each file's cases so that they add up to the given seconds.
+func Scaled(cases map[string][]Case, seconds map[string]float64) map[string][]Case {
 	all := make(map[string][]Case, len(cases))
 	for path, file := range cases {
 		if before := total(file); before > 0 {

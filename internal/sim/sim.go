@@ -2,6 +2,7 @@
 package sim
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -14,6 +15,8 @@ import (
 type Node struct {
 	Start float64 // seconds after the pipeline's start
 	Speed float64 // 1 is usual
+	// Startup, unless it is 0, is the seconds that a start-up takes on this node, in place of the world's at the node's speed.
+	Startup float64
 }
 
 // Fleet describes how nodes differ.
@@ -37,7 +40,8 @@ type World struct {
 	Hidden  map[string]float64 // and those that it leaves out
 	Nodes   []Node
 	Startup float64
-	Workers int // how many of a batch's files run at a time, as in Jest; 0 counts as 1
+	Call    float64 // the seconds that a warm process waits for its next batch; 0 for usualCall
+	Workers int     // how many of a batch's files run at a time, as in Jest; 0 counts as 1
 
 	// These are for a run that cuts.
 	Cases map[string][]Case // by path, in running order; they add up to Actual
@@ -61,12 +65,19 @@ type playedBatch struct {
 	began, took float64
 }
 
-// call is the seconds that a warm process waits for its next batch. Beside a start-up they don't count.
-const call = 0.02
+// usualCall is the seconds that a warm process waits for its next batch. Beside a start-up they don't count.
+const usualCall = 0.02
+
+func (w World) call() float64 { return cmp.Or(w.Call, usualCall) }
+
+// startup is a node's start-up, in the seconds that it would take at speed 1.
+func (w World) startup(node int) float64 {
+	return cmp.Or(w.Nodes[node].Startup*w.Nodes[node].Speed, w.Startup)
+}
 
 // run plays one batch in a new process, and returns the seconds that it took and those that a report gives its files.
 func (w World) run(o *Outcome, node int, now float64, batch []policy.File) (took, reported float64) {
-	return w.runAfter(w.Startup, o, node, now, batch)
+	return w.runAfter(w.startup(node), o, node, now, batch)
 }
 
 func (w World) runAfter(wait float64, o *Outcome, node int, now float64, batch []policy.File) (took, reported float64) {
@@ -150,7 +161,7 @@ func (w World) play(files []policy.File, p policy.Policy, q policy.Queue, prior 
 	warm := make([]bool, len(starts))
 	learned := p.Play(files, q, starts, prior, func(node int, now float64, batch []policy.File) (float64, float64) {
 		if warm[node] {
-			return w.runAfter(call, &o, node, now, batch)
+			return w.runAfter(w.call(), &o, node, now, batch)
 		}
 		warm[node] = p.Warm
 		return w.run(&o, node, now, batch)

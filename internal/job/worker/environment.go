@@ -73,7 +73,8 @@ func (e *environment) Start(context.Context, api.StartRequest) (job api.Job, err
 	place := predefined.PlaceOf(job.Name, v.number("CI_NODE_INDEX"), v.number("CI_NODE_TOTAL"))
 	job.Place, job.InMatrix = api.Place{Group: place.Group, Node: place.Node, Nodes: place.Nodes}, place.InMatrix
 	job.PipelineCreated, _ = time.Parse(time.RFC3339, v.text("CI_PIPELINE_CREATED_AT")) // the coordinator says if it needs it
-	job.Deadline = e.limits().Deadline()
+	limits := e.limits()
+	job.Began, job.Deadline = limits.JobBegan, limits.Deadline()
 
 	// The runner's folder is the surer guide, since a job can override CI_PROJECT_DIR.
 	temporary := v("RUNNER_TEMP_PROJECT_DIR")

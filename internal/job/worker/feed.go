@@ -35,6 +35,7 @@ type Feed struct {
 	replays  int
 	alone    bool // it no longer asks the coordinator
 	suspects []balance.Case
+	page     string // as in api.JoinAnswer
 
 	batches []*Batch // handed out
 	codes   []int    // of those that have ended
@@ -49,14 +50,17 @@ func (w Worker) Join(ctx context.Context, listing jobfiles.Listing) (*Feed, erro
 		Place: w.Place, Worker: w.Name, Mode: w.Mode, Dir: w.Dir, TimingsKey: w.TimingsKey, Policy: w.Policy,
 		JobName: w.Job.Name, PipelineCreated: w.Job.PipelineCreated, Digest: balance.Digest(listing.Files),
 		Accounted: w.session != nil, Warm: w.warm(), Cut: w.session != nil && w.session.Cut,
-		FailFast: w.FailFast > 0, ReplayFailed: w.ReplayFailed, Commit: w.Commit, Ref: w.Ref,
+		FailFast: w.FailFast > 0, ReplayFailed: w.ReplayFailed, Commit: w.Commit, Ref: w.Ref, Beats: w.heart != nil,
+	}
+	if !w.Job.Began.IsZero() {
+		request.Setup = since(w.Job.Began)
 	}
 	answer, err := w.Coordinator.Join(ctx, request)
 	if api.CodeOf(err) == api.NeedFiles {
 		request.Digest, request.Files = nil, api.WireFiles(listing.Files)
 		answer, err = w.Coordinator.Join(ctx, request)
 	}
-	f := &Feed{worker: w, listing: listing, replays: answer.Replays, suspects: answer.Suspects}
+	f := &Feed{worker: w, listing: listing, replays: answer.Replays, suspects: answer.Suspects, page: answer.Page}
 	if err != nil {
 		return f, f.goOnAlone(ctx, err)
 	}
@@ -166,6 +170,9 @@ func (f *Feed) claim(ctx context.Context, last *api.Result) (*Batch, error) {
 		return f.everythingElse(last), nil
 	case answer.Batch == nil:
 		return nil, nil
+	}
+	if w.heart != nil {
+		w.heart.claimed()
 	}
 	return f.accept(answer.Batch)
 }

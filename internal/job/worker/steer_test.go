@@ -201,7 +201,7 @@ func TestRetryingFailedCases(t *testing.T) {
 			w.Place = api.Place{Group: "test", Node: 1, Nodes: 1}
 			a := p.work(w)
 			p.expect(a.green() == c.green && (p.verify() == nil) == c.green && len(a.ran) == 26+c.tries && strings.Contains(p.log.String(), c.says), a)
-			flaky := ts.Must(p.service.Store.Flaky(t.Context(), 1, "", 10))(t)
+			flaky := ts.Must(p.service.Store.Flaky(t.Context(), 1, "", balance.Page{}))(t)
 			p.expect(!c.green || len(flaky) == 1 && flaky[0].Name == "b" && flaky[0].Message == "it broke" && flaky[0].Commit == "abc", a)
 		})
 	}
@@ -217,7 +217,7 @@ func TestReplayingWhatFailed(t *testing.T) {
 	p.expect(slices.Equal(slices.Sorted(slices.Values(second.ran)), []string{"00.test:b", "00.test:c", "07.test:only"}) && p.verify() != nil, first, second)
 	third := run("")
 	p.expect(third.green() && slices.Equal(third.ran, []string{"00.test:b"}) && p.verify() == nil, third)
-	flaky := ts.Must(p.service.Store.Flaky(t.Context(), 1, "test", 10))(t)
+	flaky := ts.Must(p.service.Store.Flaky(t.Context(), 1, "test", balance.Page{}))(t)
 	p.expect(len(flaky) == 2 && flaky[0].Name == "b" && flaky[0].Flakes == 2 && flaky[1].File == "07.test", third)
 
 	afterGreen := run("LAST_CODE=3")

@@ -28,6 +28,7 @@ type Worker struct {
 	Version     string
 
 	session          *session // with --framework
+	heart            *heart   // nil for a `ptb queue` of the first release, whose driver does the joining
 	blindToArtifacts bool     // only the driver sees artifacts:reports:junit
 }
 
@@ -44,9 +45,14 @@ func (w Worker) Work(ctx context.Context, tests Tests) (code int, err error) {
 	if err != nil {
 		return 0, err
 	}
+	w.heart = &heart{coordinator: w.Coordinator, place: w.Place}
 	feed, err := w.Join(ctx, listing)
 	if err != nil {
 		return 0, err
+	}
+	if !feed.alone {
+		end := w.heart.start(ctx)
+		defer func() { end(code, err) }()
 	}
 	if w.blindToArtifacts && w.session == nil && len(w.Reports) == 0 {
 		w.Log.Say("for exact timings, have the tests write a JUnit report, and name it in PTB_REPORTS; until then each batch's time is divided among its files")

@@ -94,8 +94,8 @@ func (g *GitLab) failure(err error) error {
 	return api.Errorf(api.Unavailable, "`ptb serve` can't reach GitLab at %s to check this job's token; its log has the cause", g.url)
 }
 
-// job asks which job owns a token, and for the path of that job's project.
-func (g *GitLab) job(ctx context.Context, token string) (caller api.Caller, projectPath string, err error) {
+// job asks which job owns a token.
+func (g *GitLab) job(ctx context.Context, token string) (caller api.Caller, err error) {
 	job, err := get[struct {
 		ID       int64  `json:"id"`
 		Name     string `json:"name"`
@@ -107,14 +107,18 @@ func (g *GitLab) job(ctx context.Context, token string) (caller api.Caller, proj
 		} `json:"pipeline"`
 	}](ctx, g, "api/v4/job", token)
 	if err != nil {
-		return caller, "", err
+		return caller, err
 	}
 	pipeline := job.Pipeline
 	projectPath, found := g.projectPath(pipeline.WebURL)
 	if !found || min(job.ID, pipeline.ID, pipeline.Project) < 1 {
-		return caller, "", errNotGitLab
+		return caller, errNotGitLab
 	}
-	return api.Caller{Project: pipeline.Project, Pipeline: pipeline.ID, Job: job.ID, JobName: job.Name, PipelineCreated: pipeline.Created}, projectPath, nil
+	projectURL, _, _ := strings.Cut(pipeline.WebURL, "/-/pipelines/")
+	return api.Caller{
+		Project: pipeline.Project, ProjectPath: projectPath, ProjectURL: projectURL,
+		Pipeline: pipeline.ID, PipelineCreated: pipeline.Created, Job: job.ID, JobName: job.Name,
+	}, nil
 }
 
 // projectPath finds acme/shop in https://example.com/gitlab/acme/shop/-/pipelines/7, for a GitLab
@@ -131,7 +135,7 @@ func (g *GitLab) projectPath(pipelineURL string) (path string, found bool) {
 
 // CheckAPI asks about a job without giving a token, which GitLab refuses.
 func (g *GitLab) CheckAPI(ctx context.Context) error {
-	_, _, err := g.job(ctx, "")
+	_, err := g.job(ctx, "")
 	switch {
 	case errors.Is(err, statusError(http.StatusUnauthorized)):
 		return nil

@@ -51,7 +51,10 @@ func (i *idTokens) check(ctx context.Context, raw string) (none api.Caller, err 
 	if claims.JobProject != "" {
 		claims.Project, claims.ProjectPath = claims.JobProject, claims.JobProjectPath
 	}
-	caller := api.Caller{Project: id(claims.Project), Pipeline: id(claims.Pipeline), Job: id(claims.Job)}
+	caller := api.Caller{
+		Project: id(claims.Project), ProjectPath: claims.ProjectPath, ProjectURL: i.issuer + "/" + claims.ProjectPath,
+		Pipeline: id(claims.Pipeline), Job: id(claims.Job),
+	}
 	switch {
 	case !SameAddress(token.Issuer, i.issuer):
 		return none, refuseIDToken("was issued by %.200q, and `ptb serve` believes only %q; its admin must set gitlab_url in [serve] to GitLab's external address", token.Issuer, i.issuer)

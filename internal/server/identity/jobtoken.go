@@ -91,7 +91,7 @@ func (j *jobTokens) lookUp(ctx context.Context, token string, hash tokenHash, fr
 		j.log.WithField("from", from.Addr()).WithError(err).Info("a job token was refused")
 		return api.Caller{}, err
 	}
-	caller, path, err := j.gitlab.job(ctx, token)
+	caller, err := j.gitlab.job(ctx, token)
 	if rejectsToken(err) {
 		return refuse(api.Errorf(api.Unauthenticated, "GitLab at %s doesn't accept this CI_JOB_TOKEN (%v); a token works only while its job runs, "+
 			"and only on the GitLab that gitlab_url in [serve] names, so check PTB_URL and don't override the token", j.gitlab.url, err), rememberRefusal)
@@ -102,7 +102,7 @@ func (j *jobTokens) lookUp(ctx context.Context, token string, hash tokenHash, fr
 		j.limits.failed(failure)
 		return api.Caller{}, failure
 	}
-	if err := checkListed(j.projects, path); err != nil {
+	if err := checkListed(j.projects, caller.ProjectPath); err != nil {
 		return refuse(err, rememberJob)
 	}
 	j.admitted.Add(hash, verdict{caller: caller, until: j.now().Add(rememberJob)})

@@ -1,0 +1,129 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/sim"
+)
+
+// Analysis is what the measured times of a finished run's files show. It has only the estimates that they can support.
+type Analysis struct {
+	Floor     []sim.Giant `json:"floor"`
+	SlowNodes []SlowNode  `json:"slow_nodes,omitempty"`
+
+	ByCount float64  `json:"by_count_seconds,omitempty"` // on the same nodes
+	Uncut   float64  `json:"uncut_seconds,omitempty"`    // with whole files, in a run that had pieces
+	Options []Option `json:"options,omitempty"`
+	Advice  []string `json:"advice"`
+	// NoEstimates says why some or all are left out.
+	NoEstimates string `json:"no_estimates,omitempty"`
+}
+
+// SlowNode is a node that took longer for its files than a typical one would have.
+type SlowNode struct {
+	Node int     `json:"node"`
+	Pace float64 `json:"pace"` // how many times as long
+}
+
+// slowPace is the pace from which a node is named as slow.
+const slowPace = 1.25
+
+func noAnalysis() Analysis { return Analysis{Floor: []sim.Giant{}, Advice: []string{}} }
+
+// finished reports whether every file of a run has had its turn.
+func finished(run balance.RunRecord) bool {
+	pending := run.PendingFiles > 0 || slices.ContainsFunc(run.Pieces, func(p balance.PieceRecord) bool { return p.Node == 0 })
+	return !pending && !slices.Contains(run.Left, false) && len(run.Batches) > 0
+}
+
+// Analyze needs all of the run's files. It may take seconds for a very large run.
+func Analyze(run balance.RunRecord) Analysis {
+	a := noAnalysis()
+	if !finished(run) {
+		return a
+	}
+	batches := timedBatches(run)
+	if a.NoEstimates = whyUntimed(batches); a.NoEstimates != "" {
+		return a
+	}
+	a.Floor = floor(run, batches)
+	if a.NoEstimates = whyUnlikeOthers(run, batches); a.NoEstimates != "" {
+		return a
+	}
+	nodePaces, known := paces(run, batches)
+	if !known {
+		a.NoEstimates = "Most files had no history, so ptb can't yet tell a slow node from slow files, and estimates nothing. The next pipeline will be balanced by what this one taught."
+		return a
+	}
+	for i, pace := range nodePaces {
+		if pace >= slowPace {
+			a.SlowNodes = append(a.SlowNodes, SlowNode{Node: i + 1, Pace: pace})
+		}
+	}
+	slices.SortStableFunc(a.SlowNodes, func(a, b SlowNode) int { return cmp.Compare(b.Pace, a.Pace) })
+	a.estimate(run, newModel(run, batches, nodePaces))
+	return a
+}
+
+func whyUntimed(batches []timedBatch) string {
+	var took, untimed float64
+	for _, b := range batches {
+		switch took += *b.Took; {
+		case b.explained:
+		case *b.ExitCode != 0 && slices.ContainsFunc(batches, func(other timedBatch) bool { return other.reported > 0 }):
+			return "A batch failed before all its files were timed, so ptb estimates nothing from this run."
+		default:
+			untimed += *b.Took
+		}
+	}
+	if untimed > took/20 {
+		return "Not all files were timed, so ptb names no slow file and estimates nothing. Use --framework, or have the tests write a JUnit report that names files, and name it in PTB_REPORTS."
+	}
+	return ""
+}
+
+// whyUnlikeOthers says why the run's times wouldn't hold for another way of running it, if they wouldn't.
+func whyUnlikeOthers(run balance.RunRecord, batches []timedBatch) string {
+	first := map[int]int64{}
+	for _, b := range slices.Backward(run.Batches) {
+		first[b.Node] = b.Job
+	}
+	var took, overlapped float64
+	for _, b := range batches {
+		if b.Job != first[b.Node] {
+			return "A node's first attempt didn't finish its share, so ptb estimates nothing from this run."
+		}
+		if took += *b.Took; b.reported > 1.02**b.Took {
+			overlapped += *b.Took
+		}
+	}
+	if overlapped > took/20 {
+		return "The framework ran several files at a time, so their times don't add up to a node's, and ptb estimates nothing."
+	}
+	return ""
+}
+
+// floor names what no number of nodes could shorten, with the time that it took. In a run that cuts, that is a file's
+// longest case, unless the file stayed whole though it took over a node's share, as it does under --keep-whole.
+func floor(run balance.RunRecord, batches []timedBatch) []sim.Giant {
+	seconds, share := map[string]float64{}, 0.0
+	for _, b := range batches {
+		for _, f := range b.files {
+			seconds[f.path], share = seconds[f.path]+f.seconds, share+f.seconds/float64(len(run.Left))
+		}
+	}
+	longest := map[string]sim.Case{}
+	for _, p := range run.Pieces { // as a whole it isn't the floor, even if its cases have no times
+		longest[p.Path] = sim.Case{}
+	}
+	wasCut := maps.Clone(longest)
+	for _, c := range run.Cases {
+		if _, cut := wasCut[c.Path]; run.Cut && (cut || seconds[c.Path] <= share) && c.Seconds > longest[c.Path].Seconds {
+			longest[c.Path] = sim.Case{Name: c.Name, Seconds: c.Seconds}
+		}
+	}
+	return slices.DeleteFunc(sim.Floor(seconds, longest, len(run.Left)), func(giant sim.Giant) bool { return giant.Seconds < 0.001 })
+}

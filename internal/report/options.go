@@ -1,0 +1,162 @@
+package report
+
+import (
+	"fmt"
+	"math"
+	"path"
+	"slices"
+	"sort"
+
+	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/human"
+	"gitlab.com/ptb-ci/ptb/internal/sim"
+)
+
+const (
+	mostNodes = 200 // that parallel: allows
+	// mostMiss is how far the simulation of the run as it was may be from the real one, for simulations of other ways to be believed.
+	mostMiss = 0.1
+)
+
+// Change is one thing that a job could do differently.
+type Change string
+
+// The changes.
+const (
+	OtherNodes   Change = "nodes"
+	UseSplit     Change = "split"
+	UseQueue     Change = "queue"
+	UseFramework Change = "framework"
+	UseCut       Change = "cut"
+	WholeFiles   Change = "whole_files"
+	SplitByCount Change = "by_count"
+)
+
+// Option is what a run would have cost with one change.
+type Option struct {
+	Change Change `json:"change"`
+	Nodes  int    `json:"nodes"`
+	sim.Cost
+}
+
+// Label says what the change is.
+func (o Option) Label() string {
+	switch o.Change {
+	case UseSplit:
+		return "Split mode"
+	case UseQueue:
+		return "Queue mode"
+	case UseFramework:
+		return "ptb queue --framework"
+	case UseCut:
+		return "--cut"
+	case WholeFiles:
+		return "Without --cut"
+	case SplitByCount:
+		return "A split by count, without ptb"
+	}
+	return human.Count(o.Nodes, "node")
+}
+
+// estimate plays the run in other ways, and advises on those that are clearly better.
+func (a *Analysis) estimate(run balance.RunRecord, m model) {
+	g, asRun := NewGroup(run), way{nodes: len(run.Left), mode: run.Mode, warm: run.Warm, cut: run.Cut && run.Warm}
+	try := func(change Change, how way) (seconds float64) {
+		cost, sure := m.play(how)
+		if !sure {
+			a.NoEstimates = "Some estimates are left out, since this run's batches don't show how much of their time was start-up."
+			return 0
+		}
+		a.Options = append(a.Options, Option{Change: change, Nodes: how.nodes, Cost: cost})
+		return cost.Seconds
+	}
+	if asRun.nodes > 1 {
+		defer func() { a.ByCount = try(SplitByCount, way{nodes: asRun.nodes, byCount: true}) }() // it goes last, and needs no policy to be simulated
+	}
+	simulated, _ := m.play(asRun)
+	if math.Abs(simulated.Seconds-g.Seconds) > mostMiss*g.Seconds {
+		a.NoEstimates = "A simulation of this run misses its real time by over 10%, so ptb doesn't estimate other settings from it."
+		return
+	}
+	better := func(seconds float64) bool { return seconds > 0 && seconds < 0.9*min(g.Seconds, simulated.Seconds) }
+	for _, other := range otherWays(run, m, asRun) {
+		switch seconds := try(other.change, other.way); {
+		case other.change == WholeFiles:
+			a.Uncut = seconds
+		case better(seconds):
+			a.Advice = append(a.Advice, fmt.Sprintf(other.advice, human.Seconds(seconds)))
+		}
+	}
+	for _, how := range otherNodeCounts(m, asRun, simulated) {
+		try(OtherNodes, how)
+	}
+	a.adviseOnNodes(asRun.nodes, simulated)
+}
+
+type otherWay struct {
+	way
+	change Change
+	advice string // with a place for the time
+}
+
+func otherWays(run balance.RunRecord, m model, now way) (ways []otherWay) {
+	queue := way{nodes: now.nodes, mode: balance.Queue, warm: run.Warm}
+	switch {
+	case now.nodes == 1:
+		return nil
+	case run.Cut:
+		if len(run.Pieces) > 0 {
+			ways = append(ways, otherWay{way: queue, change: WholeFiles})
+		}
+		return ways
+	case now.mode == balance.Split:
+		ways = append(ways, otherWay{queue, UseQueue, "In queue mode (ptb queue -- COMMAND) it would take about %s."})
+	default:
+		ways = append(ways, otherWay{way{nodes: now.nodes, mode: balance.Split}, UseSplit, "In split mode it would take about %s."})
+	}
+	// Only pytest, RSpec and Minitest keep one process for a node.
+	staysWarm := !slices.ContainsFunc(run.Assignments, func(a balance.Assignment) bool { return path.Ext(a.Path) != ".py" && path.Ext(a.Path) != ".rb" })
+	if queue.warm = true; !run.Accounted && staysWarm {
+		ways = append(ways, otherWay{queue, UseFramework, "With ptb queue --framework, each node would start once, and it would take about %s."})
+	}
+	if queue.cut = true; run.Warm && len(m.worlds[0].Cases) > 0 {
+		ways = append(ways, otherWay{queue, UseCut, "With --cut, the nodes would share the cases of the longest files, and it would take about %s."})
+	}
+	return ways
+}
+
+// otherNodeCounts goes from half to twice the run's nodes, and adds the fewest that would end within 5% of the same time.
+func otherNodeCounts(m model, now way, cost sim.Cost) (ways []way) {
+	n := now.nodes
+	asFast := func(nodes int) bool {
+		now.nodes = nodes
+		fewer, _ := m.play(now)
+		return fewer.Seconds <= 1.05*cost.Seconds
+	}
+	counts := []int{n / 2, n * 3 / 4, n + (n+1)/2, max(2*n, 4)}
+	if few := n * 85 / 100; few > 0 && asFast(few) {
+		counts = append(counts, 1+sort.Search(few-1, func(i int) bool { return asFast(i + 1) }))
+	}
+	slices.Sort(counts)
+	for _, nodes := range counts {
+		if now.nodes = min(max(nodes, 1), mostNodes); now.nodes != n {
+			ways = append(ways, now)
+		}
+	}
+	return slices.Compact(ways)
+}
+
+// adviseOnNodes names the fewest nodes that are as fast, or else more nodes if they add little runner time.
+func (a *Analysis) adviseOnNodes(nodes int, now sim.Cost) {
+	for _, o := range a.Options {
+		switch {
+		case o.Change != OtherNodes:
+		case o.Nodes < nodes && o.Seconds <= 1.05*now.Seconds:
+			a.Advice = append(a.Advice, fmt.Sprintf("%s would end within 5%% of the same time.", human.Count(o.Nodes, "node")))
+			return
+		case o.Nodes > nodes && o.Seconds < 0.85*now.Seconds && o.RunnerMinutes < 1.1*now.RunnerMinutes:
+			a.Advice = append(a.Advice, fmt.Sprintf("%d nodes would take about %.0f%% less time, for under 10%% more runner minutes.", o.Nodes, 100*(1-o.Seconds/now.Seconds)))
+			return
+		}
+	}
+}

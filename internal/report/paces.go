@@ -1,0 +1,176 @@
+package report
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"gitlab.com/ptb-ci/ptb/balance"
+)
+
+const (
+	filesPerNode = 60 // a node's longest files tell its pace well enough
+	fitRounds    = 40
+	plainRounds  = 5 // before outliers start to count for less
+)
+
+// measurement is one time of one file on one node of one run.
+type measurement struct {
+	file, node int // indexes into the fit
+	log        float64
+	weight     float64 // short files are timed less exactly
+	trust      float64 // the weight, lowered if the fit finds this an outlier
+}
+
+// paceFit explains each measurement as the file's own time multiplied by its node's pace. In logarithms that is a sum.
+// One run can't tell a slow node from slow files, so the fit also has the same files' times on the nodes of earlier runs.
+type paceFit struct {
+	measurements []measurement
+	files        []float64
+	nodes        []float64 // the run's own come first
+}
+
+// paces gives each node's seconds for a second of a typical node. It reports false if too few files have been timed before.
+func paces(run balance.RunRecord, batches []timedBatch) ([]float64, bool) {
+	nodes := len(run.Left)
+	if nodes == 1 {
+		return []float64{1}, true
+	}
+	fit, known := newPaceFit(run, longestFiles(run, batches))
+	if !known {
+		return nil, false
+	}
+	noise := fit.solve()
+	weights := make([]float64, len(fit.nodes))
+	for _, m := range fit.measurements {
+		weights[m.node] += m.trust
+	}
+	var measured []float64
+	for node, weight := range weights[:nodes] {
+		if weight > 0 {
+			measured = append(measured, fit.nodes[node])
+		}
+	}
+	typical, all := median(measured), make([]float64, nodes)
+	for node := range all {
+		// A difference counts only as far as it stands out from the noise. A node with one file is more likely to have met a slow file.
+		apart, doubt := fit.nodes[node]-typical, 2*noise/math.Sqrt(weights[node])
+		if all[node] = 1; math.Abs(apart) > doubt {
+			all[node] = math.Exp(apart - doubt*doubt/apart)
+		}
+	}
+	return all, true
+}
+
+// longestFiles lists each node's longest files that ran whole and passed.
+func longestFiles(run balance.RunRecord, batches []timedBatch) (longest []timedFile) {
+	cut := map[string]bool{}
+	for _, p := range run.Pieces {
+		cut[p.Path] = true
+	}
+	byNode := make([][]timedFile, len(run.Left))
+	for _, b := range batches {
+		for _, f := range b.files {
+			if f.seconds > 0 && !f.failed && !cut[f.path] {
+				byNode[b.Node-1] = append(byNode[b.Node-1], f)
+			}
+		}
+	}
+	for _, files := range byNode {
+		slices.SortFunc(files, func(a, b timedFile) int { return cmp.Compare(b.seconds, a.seconds) })
+		longest = append(longest, files[:min(len(files), filesPerNode)]...)
+	}
+	return longest
+}
+
+func newPaceFit(run balance.RunRecord, files []timedFile) (fit paceFit, known bool) {
+	earlier, nodes := earlierTimes(run, files)
+	fit.nodes = make([]float64, nodes)
+	var all []float64
+	for _, f := range files {
+		all = append(all, f.seconds)
+	}
+	usual, compared, total := median(all), 0.0, 0.0
+	for i, f := range files {
+		weight := f.seconds / (f.seconds + usual)
+		if total += weight; len(earlier[i]) == 0 {
+			continue
+		}
+		compared += weight
+		var logs []float64
+		for _, m := range earlier[i] {
+			logs = append(logs, m.log)
+		}
+		for _, m := range append(earlier[i], measurement{node: f.node - 1, log: math.Log(f.seconds)}) {
+			m.file, m.weight, m.trust = len(fit.files), weight, weight
+			fit.measurements = append(fit.measurements, m)
+		}
+		fit.files = append(fit.files, median(logs))
+	}
+	return fit, compared > total/2
+}
+
+// earlierTimes finds the files' times in earlier runs, and counts the nodes of all runs together.
+// If no earlier run has any, the guesses stand for one, as after timings were imported.
+func earlierTimes(run balance.RunRecord, files []timedFile) (times [][]measurement, nodes int) {
+	times, nodes = make([][]measurement, len(files)), len(run.Left)
+	index := make(map[balance.FileKey]int, len(files))
+	for i, f := range files {
+		index[balance.KeyOf(f.path)] = i
+		if len(run.EarlierTimes) == 0 && hasHistory(run) && f.guess > 0 {
+			times[i] = []measurement{{node: nodes, log: math.Log(f.guess)}}
+		}
+	}
+	nodes++
+	jobs := map[int64]int{}
+	for _, earlier := range wholeFiles(run.EarlierTimes, func(key balance.FileKey) bool { _, wanted := index[key]; return wanted }) {
+		if _, seen := jobs[earlier.job]; !seen {
+			jobs[earlier.job], nodes = nodes, nodes+1
+		}
+		times[index[earlier.file]] = append(times[index[earlier.file]], measurement{node: jobs[earlier.job], log: math.Log(earlier.seconds)})
+	}
+	return times, nodes
+}
+
+// solve fits the nodes and the files in turn, and returns the typical size of what is left unexplained.
+func (f paceFit) solve() (noise float64) {
+	adjust := func(values []float64, of func(measurement) int) {
+		sums, weights := make([]float64, len(values)), make([]float64, len(values))
+		for _, m := range f.measurements {
+			sums[of(m)], weights[of(m)] = sums[of(m)]+m.trust*f.miss(m), weights[of(m)]+m.trust
+		}
+		for i, weight := range weights {
+			if weight > 0 {
+				values[i] += sums[i] / weight
+			}
+		}
+	}
+	misses := make([]float64, len(f.measurements))
+	for round := 1; round <= fitRounds; round++ {
+		adjust(f.nodes, func(m measurement) int { return m.node })
+		adjust(f.files, func(m measurement) int { return m.file })
+		if round%plainRounds != 0 {
+			continue
+		}
+		for i, m := range f.measurements {
+			misses[i] = math.Abs(f.miss(m))
+		}
+		noise = max(0.01, 1.5*median(misses))
+		for i, m := range f.measurements {
+			outlying := f.miss(m) / (2.5 * noise)
+			f.measurements[i].trust = m.weight / (1 + outlying*outlying)
+		}
+	}
+	return noise
+}
+
+func (f paceFit) miss(m measurement) float64 { return m.log - f.files[m.file] - f.nodes[m.node] }
+
+// median is 0 for no values.
+func median(values []float64) float64 {
+	if len(values) == 0 {
+		return 0
+	}
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}

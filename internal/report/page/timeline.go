@@ -1,0 +1,102 @@
+package page
+
+import (
+	"fmt"
+
+	"gitlab.com/ptb-ci/ptb/internal/human"
+	"gitlab.com/ptb-ci/ptb/internal/report"
+)
+
+// narrowest is the least part of the timeline that a passed batch must have to get a bar of its own. It keeps the page of a large run small.
+const narrowest = 0.01
+
+// Row is an attempt's line of the timeline.
+type Row struct {
+	report.Attempt
+	Bars []Bar
+}
+
+// Bar is one or more batches, or a wait. Its place and width are percentages of the timeline.
+type Bar struct {
+	Class, Title, URL string
+	X, Width          string
+}
+
+func percent(part, whole float64) string {
+	return fmt.Sprintf("%.2f%%", min(100, max(0, 100*part/max(whole, 1e-9))))
+}
+
+// Rows draws the timeline.
+func (r Run) Rows() []Row {
+	rows, span := make([]Row, len(r.Attempts)), r.Span()
+	for i, a := range r.Attempts {
+		rows[i] = Row{Attempt: a, Bars: r.bars(a, span)}
+	}
+	return rows
+}
+
+func (r Run) bars(a report.Attempt, span float64) (bars []Bar) {
+	wait := func(from, seconds float64) {
+		if seconds > span/1000 {
+			bars = append(bars, Bar{Class: "idle", Title: "idle for " + human.Seconds(seconds), X: percent(from, span), Width: percent(seconds, span)})
+		}
+	}
+	wait(a.End(), a.IdleAtEnd())
+	tiny := func(b report.Batch) bool {
+		return b.State == report.Passed && b.Piece == nil && b.Seconds < narrowest*span
+	}
+	for batches, shade := a.Ran(), 0; len(batches) > 0; shade++ {
+		first, count := batches[0], 1
+		for tiny(first) && count < len(batches) && tiny(batches[count]) {
+			count++
+		}
+		last := batches[count-1]
+		wait(first.Start-first.Waited, first.Waited)
+		width := max(last.Start+last.Seconds-first.Start, span/500)
+		if first.State != report.Passed {
+			width = max(width, span/100)
+		}
+		bar := Bar{
+			Class: fmt.Sprint(first.State, " shade", shade%2), X: percent(min(first.Start, span-width), span), Width: percent(width, span), URL: r.BatchURL(a.Node, first.Number),
+			Title: fmt.Sprintf("batch %d, %s: %s, %s against %s expected", first.Number, first.State, first.Content(), first.Actual(), human.Seconds(first.Expected)),
+		}
+		if count > 1 {
+			bar.Title, bar.URL = fmt.Sprintf("batches %d to %d, passed", first.Number, last.Number), r.NodeURL(a.Node)
+		}
+		bars, batches = append(bars, bar), batches[count:]
+	}
+	return bars
+}
+
+// Middle is half of the timeline's length.
+func (r Run) Middle() float64 { return r.Span() / 2 }
+
+// Chart is a column for each of a job's runs.
+type Chart struct {
+	Columns     []Column
+	Tallest     float64
+	First, Last int64 // pipelines
+}
+
+// Column is a run's time. Its lower part, from EvenY, is the time with all nodes ending together.
+type Column struct {
+	X, Width, Y, Height, EvenY, EvenHeight string
+	Title, URL                             string
+}
+
+// NewChart draws runs, oldest first. A column links to the address that url gives for its index, if any.
+func NewChart(points []report.Point, url func(int) string) (c Chart) {
+	for _, p := range points {
+		c.Tallest, c.First, c.Last = max(c.Tallest, p.Seconds), points[0].Pipeline, p.Pipeline
+	}
+	places := float64(len(points))
+	for i, p := range points {
+		even := min(p.Seconds, p.Busy/float64(p.Nodes))
+		c.Columns = append(c.Columns, Column{
+			X: percent(float64(i)+0.1, places), Width: percent(0.8, places), URL: url(i),
+			Y: percent(c.Tallest-p.Seconds, c.Tallest), Height: percent(p.Seconds, c.Tallest), EvenY: percent(c.Tallest-even, c.Tallest), EvenHeight: percent(even, c.Tallest),
+			Title: fmt.Sprintf("pipeline %d: %s, %s, %s", p.Pipeline, human.Seconds(p.Seconds), human.Count(p.Nodes, "node"), human.Count(p.Files, "file")),
+		})
+	}
+	return c
+}
