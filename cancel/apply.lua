@@ -89,7 +89,8 @@ if kind == 'show' then
   local pipelines, jobs = everything()
   local out = {}
   for pid, p in pairs(pipelines) do
-    out[#out + 1] = cjson.encode({ ID = pid, SHA = p[SHA], Mode = mode(p), Active = active(p), Spared = spared(pid, p) or '' })
+    out[#out + 1] = cjson.encode({ ID = pid, SHA = p[SHA], Mode = mode(p), Active = active(p), Spared = spared(pid, p) or '',
+      CreatedUnix = p[CREATED], Outcome = p[CANCELLED] and 'ptb cancelled it, because a newer pipeline replaced it' or '' })
   end
   for job, value in pairs(jobs) do
     local job_id, status, flag = value:match('^(%d+)(%a)(%a?)$')

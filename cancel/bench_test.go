@@ -115,9 +115,10 @@ func TestAnEventIsOneCommand(t *testing.T) {
 	proxy, messages := ts.Must(ts.StartProxy(w.server.Address))(t), 0
 	defer proxy.Stop()
 	w.use(Settings{Rules: w.rules, Redis: Redis{URL: "redis://:" + ts.RedisPassword + "@" + proxy.Address}})
+	older := w.push()
 	w.start(w.push(), "warm")
 	proxy.Judge(func([]byte) ts.Fault { messages++; return ts.Pass })
-	w.start(w.push(), "test")
+	w.start(older, "test")
 	if proxy.Judge(nil); messages != 1 {
 		t.Errorf("%d round trips", messages)
 	}

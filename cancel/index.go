@@ -94,6 +94,9 @@ func (s *Service) apply(ctx context.Context, ref Ref, e event) (Answer, error) {
 	for d := range slices.Chunk(v[4:], 3) {
 		answer.due = append(answer.due, due{d[0], Mode(d[1]), d[2]})
 	}
+	if e.sha != "" && e.pipeline == answer.Latest {
+		s.list(ctx, ref)
+	}
 	return answer, nil
 }
 
@@ -111,6 +114,11 @@ type Entry struct {
 	Active bool
 	Spared string // why it isn't cancellable; empty if it is
 	Jobs   []SeenJob
+
+	Created time.Time
+	// Outcome says what ptb did to the pipeline and why, such as "ptb cancelled it, because pipeline 12 replaced it".
+	// It is empty if ptb did nothing.
+	Outcome string
 }
 
 // SeenJob is the newest job of its name that ran through ptb.
@@ -129,7 +137,8 @@ func (s *Service) Show(ctx context.Context, ref Ref) (entries []Entry, err error
 	for _, line := range lines {
 		var row struct {
 			Entry
-			Job *SeenJob
+			Job         *SeenJob
+			CreatedUnix int64
 		}
 		if err := json.Unmarshal([]byte(line), &row); err != nil {
 			return nil, err
@@ -137,6 +146,7 @@ func (s *Service) Show(ctx context.Context, ref Ref) (entries []Entry, err error
 		if row.Job != nil {
 			jobs[row.ID] = append(jobs[row.ID], *row.Job)
 		} else {
+			row.Created = time.Unix(row.CreatedUnix, 0)
 			entries = append(entries, row.Entry)
 		}
 	}

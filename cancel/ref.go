@@ -51,6 +51,7 @@ type Pipeline struct {
 	Project             int64
 	ProjectPath         string
 	DefaultBranch       string
+	MergeRequest        int64 // its iid, which is needed if Ref is the source branch
 	MergeRequestProject int64
 }
 
@@ -68,11 +69,17 @@ func (p Pipeline) ref() (Ref, bool) {
 	if p.Tag {
 		return Ref{}, false
 	}
-	if match := mergeRequestRef.FindStringSubmatch(p.Ref); match != nil && p.Source == sourceMergeRequest {
-		iid, _ := strconv.ParseInt(match[1], 10, 64)
-		return Ref{Project: p.Project, MergeRequest: iid, Target: p.MergeRequestProject}, p.MergeRequestProject != 0
+	if p.Source != sourceMergeRequest {
+		return Ref{Project: p.Project, Branch: p.Ref}, p.Source == sourcePush
 	}
-	return Ref{Project: p.Project, Branch: p.Ref}, p.Source == sourcePush
+	// A fork's merge request pipeline that runs in the fork has the plain branch as its ref.
+	iid := p.MergeRequest
+	if match := mergeRequestRef.FindStringSubmatch(p.Ref); match != nil {
+		iid, _ = strconv.ParseInt(match[1], 10, 64)
+	} else if strings.HasPrefix(p.Ref, "refs/merge-requests/") {
+		return Ref{}, false
+	}
+	return Ref{Project: p.Project, MergeRequest: iid, Target: p.MergeRequestProject}, iid > 0 && p.MergeRequestProject > 0
 }
 
 // Rules are the admin's choices.

@@ -52,6 +52,18 @@ type Job struct {
 	Retry         bool
 	Mode          Mode          // that its pipeline chose
 	TimeLeft      time.Duration // after which it counts as gone, even if its end is never reported
+
+	// Remote marks a job that calls `ptb serve` from a runner without the driver. Only GitLab's API can stop it.
+	//
+	// Fill in from GitLab's word: ID, and the Pipeline's ID, Project, ProjectPath, Source, Tag and Ref. For a merge
+	// request, Ref may be either GitLab's own ref or the source branch. Fill in from the best source at hand, which may
+	// be the job's own word: Name (with its " i/N"), Interruptible, Retry, Mode and TimeLeft, and the Pipeline's
+	// Protected, DefaultBranch, MergeRequest and MergeRequestProject. All other fields are ignored.
+	//
+	// A remote job never adds its pipeline to the index by its own word. If the index lacks the pipeline, JobRuns and
+	// JobEnded read it from GitLab's API, which can take seconds, and without a token they do nothing. So a job that
+	// lies can change only what happens to its own pipeline.
+	Remote bool
 }
 
 // JobRuns reports that a job is running. A job repeats it to learn whether it has become redundant.
@@ -75,6 +87,16 @@ func (s *Service) jobEvent(ctx context.Context, job Job, status string) (Answer,
 	ref, _ := job.Pipeline.ref()
 	e := about(job.Pipeline, kindJob)
 	e.job, e.status, e.number, e.acting = job, status, int64(job.TimeLeft.Seconds()), true
+	if job.Remote {
+		e.sha = ""
+		if s.gitlab != nil {
+			f, err := s.gitlab.pipeline(ctx, ref, job.Pipeline.ID)
+			if err != nil || f.void {
+				return Answer{}, err
+			}
+			e.sha, e.created = f.event().sha, f.Created
+		}
+	}
 	return s.apply(ctx, ref, e)
 }
 

@@ -11,5 +11,6 @@ func (j Job) Running() testgitlab.RunningJob {
 
 // Register has each job's token work at this GitLab while the job runs.
 func (r *Runner) Register(lab *testgitlab.GitLab) {
+	r.ServerURL = lab.URL
 	r.OnJob = func(j Job) ([]string, func()) { return nil, lab.StartJob(j.Running()) }
 }

@@ -36,6 +36,8 @@ type Job struct {
 	JUnit        []string // artifacts:reports:junit
 	Image        string
 	Timeout      time.Duration // an hour by default
+
+	server string // the runner's ServerURL
 }
 
 var lastID atomic.Int64
@@ -72,7 +74,7 @@ func (j Job) timeout() time.Duration { return cmp.Or(j.Timeout, time.Hour) }
 
 // variables are GitLab's own, and then the job's, unexpanded.
 func (j Job) variables() []string {
-	const server = "https://gitlab.example.com"
+	server := cmp.Or(j.server, "https://gitlab.example.com")
 	project, created := server+"/"+j.ProjectPath, j.Created.UTC().Format(time.RFC3339)
 	slug := strings.NewReplacer(" ", "-", "/", "-").Replace
 	all := strings.Split(fmt.Sprintf(`CI_PIPELINE_ID=%[1]d

@@ -35,6 +35,9 @@ type Runner struct {
 	Dir        string   // holds its builds, artifacts and temporary folders
 	Concurrent int      // how many jobs RunAll runs at once; 0 for all
 	MainStage  string   // build_script by default
+	// ServerURL is CI_SERVER_URL, the address of the GitLab that the runner serves. The cancellation index keeps
+	// each GitLab's pipelines apart by it. The default is https://gitlab.example.com.
+	ServerURL string
 	// OnCall, if set, hears of each call of the driver once it has started.
 	OnCall func(job Job, stage string, pid int)
 	// OnJob, if set, is GitLab starting a job. It may add variables, and hears when the job has ended.
@@ -117,7 +120,7 @@ func (r *Runner) RunAll(ctx context.Context, jobs []Job) []Result {
 func (r *Runner) Run(ctx context.Context, job Job) Result {
 	slot := r.takeSlot()
 	defer r.freeSlot(slot)
-	job.ID = cmp.Or(job.ID, NextID())
+	job.ID, job.server = cmp.Or(job.ID, NextID()), r.ServerURL
 	e := &execution{runner: r, build: build{Job: job, slot: slot, status: "running"}}
 	if r.OnJob != nil {
 		variables, ended := r.OnJob(job)

@@ -1,0 +1,46 @@
+package cancel
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// maxRefs is how many refs of a project are listed.
+const maxRefs = 1000
+
+// refsKey names a sorted set of a project's refs, by when each was last active.
+func refsKey(project int64) string { return fmt.Sprintf("ptb:refs:%d", project) }
+
+// list notes that a ref is active. The list is only for display, so a failure is ignored.
+func (s *Service) list(ctx context.Context, ref Ref) {
+	key := refsKey(ref.Project)
+	member, _ := json.Marshal(ref)
+	_, _ = s.redis.Pipelined(ctx, func(p redis.Pipeliner) error {
+		p.ZAdd(ctx, key, redis.Z{Member: member, Score: float64(time.Now().Add(s.skew).UnixMicro())})
+		p.ZRemRangeByRank(ctx, key, 0, -maxRefs-1)
+		p.Expire(ctx, key, keyLife)
+		return nil
+	})
+}
+
+// Refs lists up to 1,000 refs of a project of this service's GitLab, the most recently active first.
+// In tests, that GitLab and the jobs must have the same address: see ServerURL in package testrunner.
+func (s *Service) Refs(ctx context.Context, project int64) ([]Ref, error) {
+	members, err := s.redis.ZRangeArgs(ctx, redis.ZRangeArgs{
+		Key: refsKey(project), ByScore: true, Rev: true, Start: "+inf", Stop: time.Now().Add(s.skew - keyLife).UnixMicro(),
+	}).Result()
+	if err != nil {
+		return nil, fmt.Errorf("reading the refs of project %d from Redis: %w", project, err)
+	}
+	refs := make([]Ref, len(members))
+	for i, member := range members {
+		if err := json.Unmarshal([]byte(member), &refs[i]); err != nil {
+			return nil, fmt.Errorf("reading the refs of project %d from Redis: %w", project, err)
+		}
+	}
+	return refs, nil
+}
