@@ -53,7 +53,7 @@ func TestEverythingAtOnceOnAnEmptyDatabase(t *testing.T) {
 		if n := db.Count(t, "SELECT count(*) FROM pg_inherits WHERE inhparent = 'test_balancing_assignments'::regclass"); n != daysAhead+1 {
 			t.Errorf("%d partitions", n)
 		}
-		if n := db.Count(t, "SELECT sum(version) FROM test_balancing_schema"); n != 4 {
+		if n := db.Count(t, "SELECT sum(version) FROM test_balancing_schema"); n != 5 {
 			t.Errorf("version %d", n)
 		}
 	})

@@ -87,11 +87,12 @@ const serveMemory = 150 << 20
 
 func serveCommand() *cli.Command {
 	return &cli.Command{
-		Name: "serve", Usage: "answer jobs on any runner, receive pipeline webhooks, and serve /healthz and /metrics",
+		Name: "serve", Usage: "answer jobs on any runner, show the dashboard, receive pipeline webhooks, and serve /healthz and /metrics",
 		Flags: []cli.Flag{
 			configFlag(),
 			&cli.StringFlag{Name: "listen", Usage: "the `ADDRESS`, in place of serve.listen"},
 			&cli.BoolFlag{Name: "no-webhooks", Usage: "leave out /webhook, and need no secret"},
+			&cli.BoolFlag{Name: "open", Usage: "show the dashboard without sign-in; only on loopback, and never behind a proxy"},
 		},
 		Action: withConfig(func(c *cli.Context, settings *config.Config) error {
 			ctx, stop := interruptible(c)
@@ -100,7 +101,7 @@ func serveCommand() *cli.Command {
 				debug.SetMemoryLimit(serveMemory)
 			}
 			settings.Serve.Listen = cmp.Or(c.String("listen"), settings.Serve.Listen)
-			return server.Run(ctx, settings, !c.Bool("no-webhooks"), logrus.StandardLogger())
+			return server.Run(ctx, settings, server.Options{Webhooks: !c.Bool("no-webhooks"), Open: c.Bool("open")}, logrus.StandardLogger())
 		}),
 	}
 }

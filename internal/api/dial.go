@@ -83,11 +83,16 @@ func ParseURL(text string) (*url.URL, error) {
 	if err != nil || u.Hostname() == "" || u.User != nil || u.RawQuery+u.Fragment != "" || u.Scheme != "https" && u.Scheme != "http" {
 		return nil, errors.New(`must be an address like "https://host.example.com", with no password and no query`)
 	}
-	address, _ := netip.ParseAddr(u.Hostname())
-	if u.Scheme == "http" && !address.IsLoopback() && !strings.EqualFold(u.Hostname(), "localhost") {
+	if u.Scheme == "http" && !IsLoopback(u.Hostname()) {
 		return nil, fmt.Errorf("is %q, and a job's token goes only over HTTPS or to loopback; use https://", text)
 	}
 	return u, nil
+}
+
+// IsLoopback reports whether a host's name or address is this machine's own.
+func IsLoopback(host string) bool {
+	address, _ := netip.ParseAddr(host)
+	return address.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 // Transport carries tokens to an address that ParseURL accepted. Plain HTTP goes through no proxy, and only to this machine.

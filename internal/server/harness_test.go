@@ -32,6 +32,7 @@ type site struct {
 	db       ts.Database
 	lab      *testgitlab.GitLab
 	settings config.Config
+	options  Options
 }
 
 func newSite(t *testing.T) *site {
@@ -54,7 +55,7 @@ func (s *site) serve() *replica {
 	log, hook := logtest.NewNullLogger()
 	ctx, cancel := context.WithCancel(context.Background())
 	settings, ended := s.settings, make(chan error, 1)
-	go func() { ended <- Run(ctx, &settings, false, log) }()
+	go func() { ended <- Run(ctx, &settings, s.options, log) }()
 	r := &replica{log: hook}
 	r.stop = sync.OnceFunc(func() {
 		cancel()

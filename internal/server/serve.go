@@ -1,5 +1,5 @@
-// Package server is `ptb serve`. It answers jobs on runners that have no driver, offers its own
-// binary, receives webhooks, sweeps the cancellation index, and serves health and metrics.
+// Package server is `ptb serve`. It answers jobs on runners that have no driver, shows the dashboard, offers its
+// own binary, receives webhooks, sweeps the cancellation index, and serves health and metrics.
 package server
 
 import (
@@ -16,14 +16,25 @@ import (
 
 	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/cancel"
+	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/config"
+	"gitlab.com/ptb-ci/ptb/internal/server/dashboard"
 )
 
 // shutdownWait is for requests in progress and the backlog of webhooks together.
 const shutdownWait = 20 * time.Second
 
+// Options are what the command line chooses.
+type Options struct {
+	Webhooks bool
+	Open     bool // the dashboard needs no sign-in
+}
+
 // Run serves until the context ends. Only a job's join migrates the schema.
-func Run(ctx context.Context, c *config.Config, withWebhooks bool, log logrus.FieldLogger) (err error) {
+func Run(ctx context.Context, c *config.Config, options Options, log logrus.FieldLogger) (err error) {
+	if host, _, _ := net.SplitHostPort(c.Serve.Listen); options.Open && !api.IsLoopback(host) {
+		return fmt.Errorf("--open shows every project without sign-in, so it works only on loopback, and this would listen on %q; add --listen 127.0.0.1:9751", c.Serve.Listen)
+	}
 	m := &monitor{log: log}
 	answering, cancelling := len(c.Serve.Projects) > 0, len(c.Cancel.Projects) > 0
 	if c.DatabaseURL != "" {
@@ -41,14 +52,20 @@ func Run(ctx context.Context, c *config.Config, withWebhooks bool, log logrus.Fi
 		defer func() { _ = m.index.Close() }()
 	}
 	if m.store == nil && m.index == nil {
-		return errors.New("there is nothing to serve; set database_url for metrics, with projects in [serve] for jobs, or redis_url, [cancel] and a secret in [serve] for webhooks")
+		return errors.New("there is nothing to serve; set database_url for the dashboard and metrics, with projects in [serve] for jobs, or redis_url, [cancel] and a secret in [serve] for webhooks")
 	}
 	jobs, err := newJobs(c, m.store, log)
 	if err != nil {
 		return err
 	}
 	mux := http.NewServeMux()
-	mux.Handle("/", jobs.handler())
+	pages, err := dashboard.New(c, m.store, m.index, options.Open, log)
+	if err != nil {
+		return err
+	}
+	defer pages.Close()
+	mux.Handle("/", pages)
+	mux.Handle("/v2/", jobs.handler())
 	mux.HandleFunc("GET /healthz", m.health)
 	mux.Handle("GET /metrics", m.metrics())
 	if binary, err := openDownload(); err != nil {
@@ -58,7 +75,7 @@ func Run(ctx context.Context, c *config.Config, withWebhooks bool, log logrus.Fi
 		mux.Handle("GET /download/{name}", binary)
 	}
 	var hooks *cancel.Webhooks
-	if withWebhooks && cancelling {
+	if options.Webhooks && cancelling {
 		if hooks, err = m.index.Webhooks(c.Serve.WebhookSecret, c.Serve.SigningToken); err != nil {
 			return err
 		}
@@ -68,7 +85,7 @@ func Run(ctx context.Context, c *config.Config, withWebhooks bool, log logrus.Fi
 	if err != nil {
 		return err
 	}
-	log.WithFields(logrus.Fields{"address": listener.Addr().String(), "https": c.Serve.TLSCertFile != "", "jobs": answering, "webhooks": hooks != nil}).Info("serving")
+	log.WithFields(logrus.Fields{"address": listener.Addr().String(), "https": c.Serve.TLSCertFile != "", "jobs": answering, "webhooks": hooks != nil, "dashboard": pages.Access()}).Info("serving")
 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)

@@ -119,8 +119,8 @@ func TestSettingsThatStopTheStart(t *testing.T) {
 	noDatabase, noCertificate := s.settings, s.settings
 	noDatabase.DatabaseURL = ""
 	noCertificate.Serve.TLSCertFile, noCertificate.Serve.TLSKeyFile = t.TempDir()+"/cert.pem", t.TempDir()+"/key.pem"
-	s.refused(Run(t.Context(), &noDatabase, false, logrus.New()), "", "set database_url")
-	s.refused(Run(t.Context(), &noCertificate, false, logrus.New()), "", "serve.tls_cert_file")
+	s.refused(Run(t.Context(), &noDatabase, Options{}, logrus.New()), "", "set database_url")
+	s.refused(Run(t.Context(), &noCertificate, Options{}, logrus.New()), "", "serve.tls_cert_file")
 }
 
 func TestOnlyAJoinMigratesAndStartsMaintenance(t *testing.T) {

@@ -22,7 +22,7 @@ const (
 	maxAnswer     = 4 << 20 // a job's description has its commit's whole message
 )
 
-// GitLab makes the calls that tell who a job is. None needs a token of ptb's own.
+// GitLab makes the calls that tell who a job or a user is. None needs a token of ptb's own.
 type GitLab struct {
 	url  *url.URL
 	http *http.Client
@@ -56,18 +56,21 @@ func (status statusError) Error() string {
 
 var errNotGitLab = errors.New("its answer isn't what GitLab sends")
 
+// credential is a token, with the header that carries it. The zero value sends none.
+type credential struct{ header, prefix, token string }
+
 // get reads one JSON answer. Its errors never quote the answer, which might echo the token.
-func get[Answer any](ctx context.Context, g *GitLab, path, jobToken string) (answer Answer, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, g.url.JoinPath(path).String(), nil)
+func get[Answer any](ctx context.Context, g *GitLab, path string, as credential) (answer Answer, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, g.url.String()+"/"+path, nil)
 	if err != nil {
 		return answer, err
 	}
-	if jobToken != "" {
-		request.Header.Set(api.JobTokenHeader, jobToken)
+	if as.token != "" {
+		request.Header.Set(as.header, as.prefix+as.token)
 	}
 	response, err := g.http.Do(request)
 	if err != nil {
-		return answer, api.WithoutToken(err, jobToken)
+		return answer, api.WithoutToken(err, as.token)
 	}
 	defer func() { _ = response.Body.Close() }()
 	text, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
@@ -75,7 +78,7 @@ func get[Answer any](ctx context.Context, g *GitLab, path, jobToken string) (ans
 	case response.StatusCode != http.StatusOK:
 		return answer, statusError(response.StatusCode)
 	case err != nil:
-		return answer, api.WithoutToken(err, jobToken)
+		return answer, api.WithoutToken(err, as.token)
 	case json.Unmarshal(text, &answer) != nil:
 		return answer, errNotGitLab
 	}
@@ -105,7 +108,7 @@ func (g *GitLab) job(ctx context.Context, token string) (caller api.Caller, err 
 			Created time.Time `json:"created_at"`
 			WebURL  string    `json:"web_url"`
 		} `json:"pipeline"`
-	}](ctx, g, "api/v4/job", token)
+	}](ctx, g, "api/v4/job", credential{header: api.JobTokenHeader, token: token})
 	if err != nil {
 		return caller, err
 	}
@@ -147,13 +150,13 @@ func (g *GitLab) CheckAPI(ctx context.Context) error {
 
 // Keys fetches the public keys of ID tokens, those for jobs and for sign-in alike.
 func (g *GitLab) Keys(ctx context.Context) (jose.JSONWebKeySet, error) {
-	return get[jose.JSONWebKeySet](ctx, g, "oauth/discovery/keys", "")
+	return get[jose.JSONWebKeySet](ctx, g, "oauth/discovery/keys", credential{})
 }
 
 // Issuer is the address that GitLab gives as its own.
 func (g *GitLab) Issuer(ctx context.Context) (string, error) {
 	discovery, err := get[struct {
 		Issuer string `json:"issuer"`
-	}](ctx, g, ".well-known/openid-configuration", "")
+	}](ctx, g, ".well-known/openid-configuration", credential{})
 	return discovery.Issuer, err
 }

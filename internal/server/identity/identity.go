@@ -1,5 +1,5 @@
-// Package identity finds out which job is calling `ptb serve`, from its job
-// token or its ID token. No token reaches an error or a log.
+// Package identity finds out who is calling `ptb serve`: a job, from its job token or its ID
+// token, or a user who has signed in with GitLab. No token reaches an error or a log.
 package identity
 
 import (

@@ -71,6 +71,7 @@ type GitLab struct {
 	ciKey, signInKey       func() jose.JSONWebKey // made on first use, which takes a while
 	outage                 int                    // the status that identity routes answer, if not 0
 	jobLookups, keyFetches int
+	accounts               accounts
 }
 
 // New serves the given projects until Close.
@@ -79,7 +80,7 @@ func New(projects ...Project) *GitLab {
 		projects: projects, OnCancel: func(int64) {},
 		running: map[string]RunningJob{}, ciKey: sync.OnceValue(newKey), signInKey: sync.OnceValue(newKey),
 	}
-	g.server = httptest.NewUnstartedServer(g.api())
+	g.server = httptest.NewUnstartedServer(g.withAccounts(g.api()))
 	g.URL = "http://" + g.server.Listener.Addr().String()
 	g.server.Start()
 	return g

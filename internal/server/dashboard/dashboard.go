@@ -1,0 +1,221 @@
+// Package dashboard serves the pages of `ptb serve`. Each is rendered on the server, and has a JSON form.
+package dashboard
+
+import (
+	"bytes"
+	"context"
+	"embed"
+	"encoding/json"
+	"errors"
+	"html/template"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/cancel"
+	"gitlab.com/ptb-ci/ptb/internal/config"
+	"gitlab.com/ptb-ci/ptb/internal/report"
+	"gitlab.com/ptb-ci/ptb/internal/report/page"
+	"gitlab.com/ptb-ci/ptb/internal/server/identity"
+)
+
+//go:embed *.html
+var files embed.FS
+
+const (
+	// connections are the dashboard's own, so that no claim waits for a page. However many people look, Postgres works on no more.
+	connections = 2
+	patience    = 30 * time.Second // for a whole page
+)
+
+// Dashboard is the handler of all pages.
+type Dashboard struct {
+	store      *balance.Store  // nil without a database
+	index      *cancel.Service // nil if no pipeline is cancelled
+	users      *identity.Users // nil without the OAuth settings
+	open       bool
+	publicURL  string
+	log        logrus.FieldLogger
+	handler    http.Handler
+	templates  *template.Template
+	rendering  chan struct{} // is held while a page is rendered, so that pages take one core at most
+	background *background
+	analyses   *results[analysisKey, report.Group]
+	fileTrends *results[analysisKey, report.FileTrends]
+}
+
+// New takes the server's store and index, either of which may be nil. With open, nobody has to sign in.
+func New(c *config.Config, store *balance.Store, index *cancel.Service, open bool, log logrus.FieldLogger) (d *Dashboard, err error) {
+	d = &Dashboard{open: open, publicURL: c.Serve.PublicURL, log: log, templates: page.Templates(files), rendering: make(chan struct{}, 1), background: newBackground()}
+	d.analyses, d.fileTrends = newResults[analysisKey, report.Group](d.background), newResults[analysisKey, report.FileTrends](d.background)
+	if len(c.Cancel.Projects) > 0 {
+		d.index = index
+	}
+	mux := http.NewServeMux()
+	if c.Serve.OAuthClientID != "" && !open {
+		if d.users, err = identity.NewUsers(c.Serve); err != nil {
+			return nil, err
+		}
+		d.routeSignIn(mux)
+	}
+	// All pages are in one folder, so that their links can be relative.
+	route(d, mux, "GET /{$}", d.projects)
+	route(d, mux, "GET /project", d.project)
+	route(d, mux, "GET /job", d.job)
+	route(d, mux, "GET /run", d.run)
+	route(d, mux, "GET /flaky", d.flaky)
+	route(d, mux, "GET /ref", d.ref)
+	mux.HandleFunc("/", http.NotFound)
+	d.handler = http.NewCrossOriginProtection().Handler(mux)
+	if store != nil {
+		d.store, err = store.Separate(connections)
+	}
+	return d, err
+}
+
+// Access says who may see the pages, for the admin's log.
+func (d *Dashboard) Access() string {
+	switch {
+	case d.open:
+		return "open to anyone who can reach this address"
+	case d.users != nil:
+		return "signed links, and sign-in with GitLab"
+	}
+	return "signed links only"
+}
+
+// Close ends the work in the background, and drops the connections.
+func (d *Dashboard) Close() {
+	d.background.stop()
+	if d.store != nil {
+		d.store.Close()
+	}
+}
+
+func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Content-Security-Policy", page.Policy()+"; frame-ancestors 'none'")
+	header.Set("Referrer-Policy", "no-referrer") // an address may be a signed link
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("X-Robots-Tag", "noindex")
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	defer cancel()
+	d.handler.ServeHTTP(w, r.WithContext(ctx))
+}
+
+// view is a page that is ready to be written. Its Content is also its JSON form.
+type view[Content any] struct {
+	page.Frame
+	Content  Content
+	template string
+	status   int // 0 for 200
+}
+
+func route[Content any](d *Dashboard, mux *http.ServeMux, pattern string, build func(*visit) (view[Content], error)) {
+	mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		v := d.newVisit(r)
+		if built, err := build(v); err != nil {
+			d.fail(w, v, err)
+		} else {
+			built.JSON = v.address("format", "json")
+			write(d, w, v, built)
+		}
+	})
+}
+
+func write[Content any](d *Dashboard, w http.ResponseWriter, v *visit, built view[Content]) {
+	var body bytes.Buffer
+	var err error
+	built.User, built.Crumbs = v.user.Name, append([]page.Link{{Text: "ptb", URL: "./"}}, built.Crumbs...)
+	select {
+	case d.rendering <- struct{}{}:
+	case <-v.request.Context().Done():
+		http.Error(w, "The dashboard is too busy. Try again in a moment.", http.StatusServiceUnavailable)
+		return
+	}
+	if v.query.Get("format") == "json" || strings.HasPrefix(v.request.Header.Get("Accept"), "application/json") {
+		w.Header().Set("Content-Type", "application/json")
+		err = json.NewEncoder(&body).Encode(built.Content)
+	} else {
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		err = d.templates.ExecuteTemplate(&body, built.template, built)
+	}
+	<-d.rendering
+	if err != nil {
+		d.log.WithError(err).WithField("page", v.request.URL.Path).Error("rendering a page failed")
+		http.Error(w, "This page can't be shown. The log of ptb serve has the cause.", http.StatusInternalServerError)
+		return
+	}
+	if built.status != 0 {
+		w.WriteHeader(built.status)
+	}
+	_, _ = body.WriteTo(w)
+}
+
+// problem is why a page isn't shown. It has no name of a project or of anything in one.
+type problem struct {
+	status  int
+	title   string
+	Message string `json:"error"`
+	SignIn  string `json:"sign_in,omitempty"` // the address that begins a sign-in
+}
+
+func (p problem) Error() string { return p.Message }
+
+var (
+	errNotFound = problem{status: http.StatusNotFound, title: "Not found",
+		Message: "There is no such page, or you may not read its project's pipelines. A run is kept for 30 days."}
+	errNoDatabase = problem{status: http.StatusNotFound, title: "There are no runs here",
+		Message: "This server has no database, so it knows of no runs. Its admin can set database_url, and restart it."}
+)
+
+// fail keeps any cause but a problem for the admin's log. It never logs the query, which may be a signed link.
+func (d *Dashboard) fail(w http.ResponseWriter, v *visit, err error) {
+	p, expected := errors.AsType[problem](err)
+	switch refusal, refused := errors.AsType[identity.Refusal](err); {
+	case expected:
+	case refused:
+		p = problem{status: http.StatusBadRequest, title: "You aren't signed in", Message: string(refusal), SignIn: d.publicURL + "/signin"}
+	case errors.Is(err, identity.ErrSignedOut):
+		v.user = identity.User{}
+		p = v.mustSignIn()
+	case errors.Is(err, balance.ErrNoRun):
+		p = errNotFound
+	default:
+		if !errors.Is(v.request.Context().Err(), context.Canceled) {
+			d.log.WithError(err).WithField("page", v.request.URL.Path).Warn("a page couldn't be shown")
+		}
+		p = problem{status: http.StatusServiceUnavailable, title: "This page can't be shown now",
+			Message: "ptb couldn't ask its database, Redis or GitLab. Try again in a moment. The log of ptb serve has the cause."}
+	}
+	write(d, w, v, view[problem]{Frame: page.Frame{Title: p.title}, Content: p, template: "problem.html", status: p.status})
+}
+
+func (d *Dashboard) routeSignIn(mux *http.ServeMux) {
+	handle := func(pattern string, do func(http.ResponseWriter, *http.Request) error) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if err := do(w, r); err != nil {
+				d.fail(w, d.newVisit(r), err)
+			}
+		})
+	}
+	handle("GET /signin", func(w http.ResponseWriter, r *http.Request) error { return d.users.Begin(w, r, r.FormValue("next")) })
+	handle("GET "+identity.CallbackPath, d.users.Finish)
+	handle("POST /signout", func(w http.ResponseWriter, r *http.Request) error {
+		if err := d.users.SignOut(w, r); err != nil {
+			d.log.WithError(err).Warn("GitLab didn't revoke the token of a user who signed out; it ends by itself within two hours")
+		}
+		http.Redirect(w, r, d.publicURL+"/", http.StatusSeeOther)
+		return nil
+	})
+}
+
+func signInAddress(publicURL, next string) string {
+	return publicURL + "/signin?" + url.Values{"next": {next}}.Encode()
+}
