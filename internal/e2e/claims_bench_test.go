@@ -21,16 +21,17 @@ import (
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
-// largeSuite is 22,000 files whose timings ptb knows. Only their names exist.
+// largeSuite is many files whose timings ptb knows. Only their names exist.
 type largeSuite struct {
 	files   []policy.File
 	seconds map[string]float64
 	digest  []byte
+	warm    bool // its nodes claim as those of --framework do
 }
 
-func (s *site) teachLargeSuite() *largeSuite {
+func (s *site) teachLargeSuite(files int) *largeSuite {
 	suite := &largeSuite{seconds: map[string]float64{}}
-	for i := range 22_000 {
+	for i := range files {
 		path := fmt.Sprintf("spec/features/area_%03d/thing_%06d_spec.rb", i/1000, i)
 		// Many quick files and a few slow ones, 6 s on average.
 		u := float64(i*7919%1000) / 1000
@@ -65,12 +66,12 @@ func (suite *largeSuite) join(ctx context.Context, dial dialer, place api.Place,
 	if err != nil {
 		return nil, err
 	}
-	join := api.JoinRequest{Place: place, Worker: "worker", Mode: balance.Queue, TimingsKey: "test", Policy: chosen, Digest: suite.digest}
+	join := api.JoinRequest{Place: place, Worker: "worker", Mode: balance.Queue, TimingsKey: "test", Policy: chosen, Digest: suite.digest, Accounted: suite.warm, Warm: suite.warm}
 	if _, err = client.Join(ctx, join); api.CodeOf(err) == api.NeedFiles {
 		join.Digest, join.Files = nil, api.WireFiles(suite.files)
 		_, err = client.Join(ctx, join)
 	}
-	next := api.NextRequest{Group: place.Group, Node: place.Node, Files: len(suite.files), Policy: chosen}
+	next := api.NextRequest{Group: place.Group, Node: place.Node, Files: len(suite.files), Policy: chosen, Warm: suite.warm}
 	return func(ctx context.Context) ([]string, error) {
 		client, err := dial()
 		if err != nil {
@@ -212,7 +213,7 @@ func BenchmarkClaims(b *testing.B) {
 	db.Exec(b, "CREATE ROLE cold SUPERUSER LOGIN CONNECTION LIMIT 1")
 	coldDB.URL = strings.Replace(db.URL, "//ptb:", "//cold:", 1)
 	cold := newSiteOn(b, coldDB)
-	suite, fixed := s.teachLargeSuite(), api.Policy(ts.Must(policy.Parse("fixed"))(b))
+	suite, fixed := s.teachLargeSuite(22_000), api.Policy(ts.Must(policy.Parse("fixed"))(b))
 	pooled.teach(suite.seconds)
 	cold.teach(suite.seconds)
 
@@ -276,7 +277,7 @@ func BenchmarkClaims(b *testing.B) {
 func BenchmarkTwoThousandNodes(b *testing.B) {
 	const pipelines, nodes = 10, api.MaxNodes
 	s := direct(b, "fsync=on", "max_connections=100")
-	suite, job := s.teachLargeSuite(), s.plain("true")
+	suite, job := s.teachLargeSuite(22_000), s.plain("true")
 	running, url, lab := s.startJobServer()
 
 	var claimers [pipelines][nodes]claimer

@@ -23,7 +23,7 @@ type Browse struct {
 	Search                   string
 	Node, Batch              int
 	Failures, Batches, Files Pager
-	WithoutFiles             bool // a live update leaves them out, since they cost most
+	WithoutFiles             bool // a live update of a large run leaves them out, since they cost most
 }
 
 // BatchRow is an attempt at a batch.

@@ -18,6 +18,8 @@ const (
 	quickRefresh, slowRefresh = 2, 10
 	// mayYetStart is how long after a run's start its page expects the nodes that haven't come.
 	mayYetStart = 3 * time.Hour
+	// The list of files of a run with more than these is updated only when the run's state changes.
+	mostLiveFiles = 5000
 )
 
 // runPage has the run in the form that `ptb report --json` gives it, with one page of its files and one of its failures.
@@ -63,7 +65,7 @@ func (d *Dashboard) run(v *visit) (built view[runPage], err error) {
 	if err != nil {
 		return built, err
 	}
-	browse := &page.Browse{Run: link, Search: v.search(), Node: v.small("node"), Batch: v.small("batch"), WithoutFiles: v.query.Has("live")}
+	browse := &page.Browse{Run: link, Search: v.search(), Node: v.small("node"), Batch: v.small("batch"), WithoutFiles: v.query.Has("live") && run.Summary.Files > mostLiveFiles}
 	s := page.Run{Group: report.NewGroup(run), Pipeline: run.Summary.Pipeline, ID: "run", Browse: browse}
 	s.Batches, browse.Batches = paged(v.list("batches", "run-batches", 20), s.BatchesOf(browse.Node))
 	s.Failures, browse.Failures = paged(v.list("failures", "run-failures", 10), s.Failures)
