@@ -30,7 +30,7 @@ image:
 	  $(ENGINE) build --platform 'linux/$(ARCH)' --file Containerfile --tag '$(IMAGE)' "$$folder"
 
 demo: build
-	$(TOOLS) demo go run ./internal/testkit/demo '$(BIN)' examples/shop
+	$(TOOLS) demo go run ./internal/testkit/demo $(if $(BROWSE),-browse) '$(BIN)' examples/shop
 
 tools:
 	$(TOOLS) test

@@ -12,12 +12,12 @@ import (
 
 	"gitlab.com/ptb-ci/ptb/internal/testkit/testgitlab"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
-	"gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 	"gitlab.com/ptb-ci/ptb/stages"
 )
 
 type demo struct {
 	ptb, config string
+	url         string // of ptb serve
 	repo        *testrunner.Repo
 	runner      *testrunner.Runner
 	gitLab      *testgitlab.GitLab
@@ -28,6 +28,8 @@ const (
 	split  = pytest + " $PTB_FILES"
 	queue  = "ptb queue -- " + pytest
 	nodes  = 4
+
+	inFramework = "ptb queue --framework pytest --retry-tests 1 -- " + pytest
 )
 
 func (d demo) push(script string) ([]testrunner.Job, error) {
@@ -77,15 +79,8 @@ func (d demo) play(ctx context.Context) (err error) {
 }
 
 func (d demo) withNoDriver(ctx context.Context) error {
-	address := testserver.FreeAddress()
-	server := exec.CommandContext(ctx, d.ptb, "serve", "--config", d.config, "--listen", address, "--no-webhooks")
-	if err := server.Start(); err != nil {
-		return err
-	}
-	defer func() { _ = server.Process.Kill(); _ = server.Wait() }()
 	d.runner.Driver = testrunner.Driver{}
-	d.runner.Register(d.gitLab)
-	variables := []string{"PTB_URL=http://" + address, "PTB_REPORTS=junit.xml", "PATH=" + filepath.Dir(d.ptb) + ":" + d.runner.Dir + "/bin:" + os.Getenv("PATH")}
+	variables := []string{"PTB_URL=" + d.url, "PTB_REPORTS=junit.xml", "PATH=" + filepath.Dir(d.ptb) + ":" + d.runner.Dir + "/bin:" + os.Getenv("PATH")}
 
 	fmt.Println("\n7. A runner with no driver runs the same line as in 5. The job sets PTB_URL, and calls `ptb serve`.")
 	jobs, err := d.push(queue)
@@ -104,6 +99,28 @@ func (d demo) withNoDriver(ctx context.Context) error {
 		return fmt.Errorf("expected success of %s", verify)
 	}
 	quote(verify, "ptb: ")
+	return d.withFlake(ctx, variables)
+}
+
+func (d demo) withFlake(ctx context.Context, variables []string) error {
+	fmt.Println("\n8. Inside the framework, each node starts once, and a flaky case runs again: " + inFramework)
+	jobs, err := d.push(inFramework)
+	if err != nil {
+		return err
+	}
+	for i, job := range jobs {
+		jobs[i] = job.With(variables...).With("SHOP_FLAKY=coupon")
+	}
+	results := d.runner.RunAll(ctx, jobs)
+	if err := draw(results, 0); err != nil {
+		return err
+	}
+	for _, result := range results {
+		if _, summary, found := strings.Cut(result.Log, "(retry 1 of 1)"); found {
+			fmt.Printf("   The log of node %d ends:\n", result.Job.Index)
+			quote(testrunner.Result{Log: summary}, "ptb: ")
+		}
+	}
 	return nil
 }
 
