@@ -11,7 +11,7 @@ ARCH    ?= $(shell go env GOARCH)
 # The packages that start goroutines, or that several goroutines call at once.
 RACE    := ./balance ./cancel ./executor ./schema ./stages ./internal/api ./internal/job/jobfiles ./internal/job/worker ./internal/server/...
 
-.PHONY: build install dist image demo tools test soak fuzz bench lint lint-adapters clean
+.PHONY: build install dist image demo tools test soak fuzz bench lint lint-adapters lint-script clean
 
 build:
 	$(BUILD) -o '$(BIN)' ./cmd/ptb
@@ -44,6 +44,7 @@ test:
 soak:
 	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestFaultyPipelines$$' ./balance -pipelines $(or $(PIPELINES),20000) $(if $(SEED),-seed $(SEED))
 	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestChaos$$' ./internal/e2e -pipelines 1000 $(if $(SEED),-seed $(SEED))
+	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestTheHeadIsNeverStopped$$' ./cancel -histories 20000 $(if $(SEED),-seed $(SEED))
 	for versions in all oldest; do \
 	  PTB_TEST_JAVASCRIPT=$$versions $(TOOLS) test go test -count=1 -timeout 0 -run 'Test(Jest|Vitest|Playwright)' ./internal/e2e || exit; done
 
@@ -59,8 +60,12 @@ lint: lint-adapters
 	$(TOOLS) lint golangci-lint run ./...
 	go vet ./...
 
-lint-adapters:
+lint-adapters: lint-script
 	$(TOOLS) test bash -ec 'for lint in internal/job/framework/*/lint internal/report/page/lint; do echo "$$lint"; "$$lint"; done'
+
+# Redis runs these files as one script.
+lint-script:
+	cat cancel/script/*.lua | $(TOOLS) test luacheck --std lua51 --read-globals redis cjson cmsgpack KEYS ARGV --max-line-length 140 --filename cancel/script -
 
 clean:
 	rm -rf bin dist

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -26,6 +27,10 @@ func TestCancelledOnceHoweverManyNotice(t *testing.T) {
 	hosts.Wait()
 	w.later(time.Hour)
 	w.expectCancels(whole(old))
+
+	if got := w.entry(old).Outcome; got != fmt.Sprintf("ptb cancelled it, because pipeline %d replaced it", newer.ID) {
+		t.Errorf("the outcome is %q", got)
+	}
 
 	w.lab.Change(func() { old.Status, old.Updated = "running", time.Now().Add(time.Minute) })
 	if !w.runs(w.job(old, "started after the cancellation", true)).Exempt {
@@ -52,7 +57,7 @@ func TestConservativeSpares(t *testing.T) {
 		},
 		"having finished": func(_ *world, p *pipeline) { p.Status = "success" },
 		"a dry run":       func(w *world, _ *pipeline) { w.rules.DryRun = true },
-		"a flushed Redis": func(w *world, _ *pipeline) { w.server.Client.FlushAll(w.Context()) },
+		"a flushed Redis": func(w *world, _ *pipeline) { w.flush() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, true, Conservative)
@@ -75,11 +80,16 @@ func TestInterruptibleCancelsOnlySuchJobs(t *testing.T) {
 	w.runs(first)
 	second := w.start(old, "test 2/2")
 	w.expectCancels(fmt.Sprint("job ", first.ID), fmt.Sprint("job ", second.ID))
+	if got := w.entry(old).Outcome; !strings.HasPrefix(got, "ptb cancelled 2 of its jobs, because pipeline ") {
+		t.Errorf("the outcome is %q", got)
+	}
 }
 
 func TestAFailedCancellationIsTriedAgainAfterItsPause(t *testing.T) {
 	w := newWorld(t, true, 0)
-	old, newer := w.push(), w.push()
+	old := w.push()
+	w.start(old, "test")
+	newer := w.push()
 	w.lab.FailCancels(http.StatusBadGateway, http.StatusTooManyRequests)
 	w.hook(newer)
 	w.later(20 * time.Second) // meets the 429
@@ -93,6 +103,7 @@ func TestAFailedCancellationIsTriedAgainAfterItsPause(t *testing.T) {
 func TestAnAnswerOf200IsChecked(t *testing.T) {
 	w := newWorld(t, true, 0)
 	old := w.push(func(p *pipeline) { p.Stubborn = true })
+	w.start(old, "test")
 	w.hook(w.push())
 	w.lab.Change(func() { old.Stubborn = false })
 	w.later(20 * time.Second)
@@ -133,6 +144,7 @@ func TestSweepNoticesADeletedPipeline(t *testing.T) {
 func TestRebuildAfterRedisLosesItsData(t *testing.T) {
 	for _, bySweep := range []bool{false, true} {
 		w := newWorld(t, true, 0)
+		w.rules.BeforeFirstJob = true
 		w.later(0)
 		old := w.push()
 		for range 120 {
@@ -144,8 +156,9 @@ func TestRebuildAfterRedisLosesItsData(t *testing.T) {
 		oldInFork := w.push(mergeRequest(fork, shop, "3/head"))
 		w.push(mergeRequest(fork, shop, "3/head"))
 		w.push(mergeRequest(fork, fork, "3/head"))
-		w.push(mergeRequest(fork, shop, "3/train"))
-		w.server.Client.FlushAll(t.Context())
+		w.push(mergeRequest(fork, shop, "4/head"))
+		w.push(mergeRequest(shop, shop, "3/train"))
+		w.flush()
 		if bySweep {
 			w.later(0)
 			w.expectCancels(whole(old), whole(oldInFork))

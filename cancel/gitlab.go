@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	gitlab "gitlab.com/gitlab-org/api/client-go/v3"
@@ -19,13 +21,13 @@ type unlimited struct{}
 
 func (unlimited) Wait(context.Context) error { return nil }
 
+// httpClient follows no redirect, which would carry the token to another host.
+var httpClient = &http.Client{Timeout: 10 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error {
+	return errors.New("GitLab redirects, which ptb doesn't follow; set gitlab_url to the final address")
+}}
+
 func newGitLab(url, token string) (*gitLab, error) {
-	// A redirect would carry the token to another host.
-	noRedirects := func(*http.Request, []*http.Request) error {
-		return errors.New("GitLab redirects, which ptb doesn't follow; set gitlab_url to the final address")
-	}
-	client, err := gitlab.NewClient(token, gitlab.WithBaseURL(url), gitlab.WithoutRetries(), gitlab.WithCustomLimiter(unlimited{}),
-		gitlab.WithHTTPClient(&http.Client{Timeout: 10 * time.Second, CheckRedirect: noRedirects}))
+	client, err := gitlab.NewClient(token, gitlab.WithBaseURL(url), gitlab.WithoutRetries(), gitlab.WithCustomLimiter(unlimited{}), gitlab.WithHTTPClient(httpClient))
 	return &gitLab{client}, err
 }
 
@@ -48,6 +50,9 @@ var fullPage = gitlab.ListOptions{PerPage: 100}
 
 func notFound(err error) bool { return errors.Is(err, gitlab.ErrNotFound) }
 
+// refused reports whether GitLab denies the token this one thing, or hides it. Other calls may still work.
+func refused(err error) bool { return notFound(err) || gitlab.HasStatusCode(err, http.StatusForbidden) }
+
 // pause is how long to leave GitLab alone after an error.
 func pause(err error) time.Duration {
 	if refusal, ok := errors.AsType[*gitlab.ErrorResponse](err); ok && refusal.StatusCode == http.StatusTooManyRequests {
@@ -59,41 +64,70 @@ func pause(err error) time.Duration {
 	return 15 * time.Second // a pipeline may be cancelled five times a minute
 }
 
-// fact is what the API says of a pipeline now.
-type fact struct {
+// pipelineState is what the API or a webhook says of a pipeline.
+type pipelineState struct {
 	Pipeline
 	status  string
 	updated time.Time
-	void    bool // it is deleted, skipped, invalid, or not of the ref that it was asked for under
+	void    bool // it is skipped or invalid
+	gone    bool // it is deleted, or not of the ref that it was asked for under
 }
 
-func (g *gitLab) pipeline(ctx context.Context, ref Ref, id int64) (fact, error) {
+// missing tells something that was deleted from a project that the token can't see, since both answer 404.
+func (g *gitLab) missing(ctx context.Context, project int64, err error) (bool, error) {
+	if !notFound(err) {
+		return false, err
+	}
+	if _, _, err := g.Projects.GetProject(project, nil, gitlab.WithContext(ctx)); err != nil {
+		return false, fmt.Errorf("reading project %d: %w", project, err)
+	}
+	return true, nil
+}
+
+func (g *gitLab) pipeline(ctx context.Context, ref Ref, id int64) (pipelineState, error) {
+	gone := pipelineState{Pipeline: Pipeline{ID: id}, gone: true}
 	p, _, err := g.Pipelines.GetPipeline(ref.Project, id, gitlab.WithContext(ctx))
-	if notFound(err) {
-		// A token that can't see the project gets the same answer.
-		if _, _, err := g.Projects.GetProject(ref.Project, nil, gitlab.WithContext(ctx)); err != nil {
-			return fact{}, fmt.Errorf("reading project %d: %w", ref.Project, err)
-		}
-		return fact{Pipeline: Pipeline{ID: id}, void: true}, nil
+	if deleted, err := g.missing(ctx, ref.Project, err); deleted || err != nil {
+		return gone, err
 	}
-	if err != nil {
-		return fact{}, err
-	}
-	f := fact{status: p.Status, updated: value(p.UpdatedAt), Pipeline: Pipeline{
-		ID: id, SHA: p.SHA, Created: value(p.CreatedAt), Source: string(p.Source), Ref: p.Ref, Tag: p.Tag,
-		Project: ref.Project, MergeRequestProject: ref.Target,
+	state := pipelineState{status: p.Status, updated: value(p.UpdatedAt), Pipeline: Pipeline{
+		ID: id, SHA: p.SHA, BeforeSHA: p.BeforeSHA, Created: value(p.CreatedAt), Source: string(p.Source), Ref: p.Ref, Tag: p.Tag,
+		Project: ref.Project, MergeRequest: ref.MergeRequest, MergeRequestProject: ref.Target,
 	}}
-	its, ok := f.ref()
-	f.void = !ok || its != ref || p.Status == "skipped" || p.YamlErrors != "" || p.Status == "failed" && p.StartedAt == nil
-	return f, nil
+	state.void = p.Status == "skipped" || p.YamlErrors != "" || p.Status == "failed" && p.StartedAt == nil
+	its, ok := state.ref()
+	if its.Instance = ref.Instance; !ok || its != ref {
+		return gone, nil
+	}
+	// A pipeline in a fork doesn't say which merge request it is for, so the merge request must list it.
+	if ref.MergeRequest != 0 && (ref.Target != ref.Project || !strings.HasPrefix(p.Ref, mergeRequestRefs)) {
+		rows, err := g.pipelinesOf(ctx, ref)
+		if err != nil || !slices.ContainsFunc(rows, func(row *gitlab.PipelineInfo) bool { return row.ID == id }) {
+			return gone, err
+		}
+	}
+	if state.mergedResults() {
+		merge, _, err := g.Commits.GetCommit(ref.Project, p.SHA, nil, gitlab.WithContext(ctx))
+		if err != nil && !notFound(err) {
+			return gone, err
+		}
+		if err == nil && len(merge.ParentIDs) == 2 {
+			state.SourceSHA = merge.ParentIDs[1]
+		}
+	}
+	return state, nil
 }
 
-func (f fact) event() event {
-	e := about(f.Pipeline, kindInactive)
-	if e.number = f.updated.Unix(); f.void {
-		e.kind = kindVoid
-	} else if cancellable(f.status) {
-		e.kind = kindActive
+func (p pipelineState) event() event {
+	e := about(p.Pipeline, kindInactive)
+	e.AsOf = p.updated.Unix()
+	switch {
+	case p.gone:
+		e.Kind = kindGone
+	case p.void:
+		e.Kind = kindVoid
+	case cancellable(p.status):
+		e.Kind = kindActive
 	}
 	return e
 }
@@ -113,9 +147,7 @@ func (g *gitLab) pipelinesOf(ctx context.Context, ref Ref) ([]*gitlab.PipelineIn
 	rows, err := allPages(ctx, func(o ...gitlab.RequestOptionFunc) ([]*gitlab.PipelineInfo, *gitlab.Response, error) {
 		return g.MergeRequests.ListMergeRequestPipelines(ref.Target, ref.MergeRequest, o...)
 	})
-	if notFound(err) {
-		return nil, nil
-	}
+	_, err = g.missing(ctx, ref.Target, err)
 	return rows, err
 }
 
@@ -139,20 +171,38 @@ func (g *gitLab) triggers(ctx context.Context, project, pipeline int64) ([]*gitl
 	})
 }
 
-func (g *gitLab) projects(ctx context.Context) ([]*gitlab.Project, error) {
+// projects lists those in which the token has at least the given role, whether directly, by a group, or by a group that they are shared with.
+func (g *gitLab) projects(ctx context.Context, role gitlab.AccessLevelValue) ([]*gitlab.Project, error) {
 	return allPages(ctx, func(o ...gitlab.RequestOptionFunc) ([]*gitlab.Project, *gitlab.Response, error) {
-		return g.Projects.ListProjects(&gitlab.ListProjectsOptions{ListOptions: fullPage, Membership: new(true)}, o...)
+		return g.Projects.ListProjects(&gitlab.ListProjectsOptions{ListOptions: fullPage, Membership: new(true), MinAccessLevel: &role}, o...)
 	})
 }
 
-// spared asks whether the rules protect a branch. Older webhooks and the lists of pipelines don't say.
-func (s *Service) spared(ctx context.Context, ref Ref) (bool, error) {
-	if ref.Branch == "" {
-		return false, nil
+// mergeRequestsFrom lists the open merge requests that a fork's branch has sent to the fork's parent.
+func (g *gitLab) mergeRequestsFrom(ctx context.Context, fork *gitlab.Project, branch string) ([]*gitlab.BasicMergeRequest, error) {
+	filter := &gitlab.ListProjectMergeRequestsOptions{ListOptions: fullPage, SourceBranch: &branch, State: new("opened")}
+	rows, err := allPages(ctx, func(o ...gitlab.RequestOptionFunc) ([]*gitlab.BasicMergeRequest, *gitlab.Response, error) {
+		return g.MergeRequests.ListProjectMergeRequests(fork.ForkedFromProject.ID, filter, o...)
+	})
+	return slices.DeleteFunc(rows, func(row *gitlab.BasicMergeRequest) bool { return row.SourceProjectID != fork.ID }), err
+}
+
+// head returns the commit that a ref is at. It also says whether the rules spare the ref, which older webhooks and the
+// lists of pipelines don't show. A ref that is deleted is spared, since it may have been protected.
+func (g *gitLab) head(ctx context.Context, ref Ref, rules Rules) (sha string, spared bool, err error) {
+	if ref.MergeRequest != 0 {
+		request, _, err := g.MergeRequests.GetMergeRequest(ref.Target, ref.MergeRequest, nil, gitlab.WithContext(ctx))
+		if deleted, err := g.missing(ctx, ref.Target, err); deleted || err != nil {
+			return "", deleted, err
+		}
+		return request.SHA, false, nil
 	}
-	branch, _, err := s.gitlab.Branches.GetBranch(ref.Project, ref.Branch, gitlab.WithContext(ctx))
-	if notFound(err) {
-		return true, nil // it is gone, and may have been protected
+	branch, _, err := g.Branches.GetBranch(ref.Project, ref.Branch, gitlab.WithContext(ctx))
+	if deleted, err := g.missing(ctx, ref.Project, err); deleted || err != nil {
+		return "", deleted, err
 	}
-	return err == nil && s.rules.spares(branch.Default, branch.Protected), err
+	if branch.Commit != nil {
+		sha = branch.Commit.ID
+	}
+	return sha, rules.spares(branch.Default, branch.Protected), nil
 }

@@ -1,8 +1,11 @@
 package cancel
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -18,9 +21,11 @@ const shop, fork, foreign = 7, 8, 9
 type world struct {
 	testing.TB
 	*Service
-	server *ts.Redis
-	lab    *testgitlab.GitLab
-	lastID int64
+	server   *ts.Redis
+	lab      *testgitlab.GitLab
+	lastID   int64
+	heads    map[string]string // by project and branch
+	memories sync.Map          // by job id, as the driver keeps them
 }
 
 func quiet() *logrus.Logger {
@@ -30,12 +35,18 @@ func quiet() *logrus.Logger {
 }
 
 func newWorld(t testing.TB, withToken bool, mode Mode) *world {
-	w := &world{TB: t, server: ts.NewRedis(t), lab: testgitlab.Start(t,
+	return newWorldOn(t, ts.NewRedis(t), withToken, mode)
+}
+
+// newWorldOn has a GitLab of its own. With a token, ptb reaches it by another address than the one that its jobs see.
+func newWorldOn(t testing.TB, server *ts.Redis, withToken bool, mode Mode) *world {
+	w := &world{TB: t, server: server, heads: map[string]string{}, lab: testgitlab.Start(t,
 		testgitlab.Project{ID: shop, Path: "acme/shop", Protected: []string{"release"}},
 		testgitlab.Project{ID: fork, Path: "Acme/fork", ForkedFrom: shop}, testgitlab.Project{ID: foreign, Path: "other/shop"})}
 	settings := Settings{Rules: Rules{Projects: []string{"acme/*"}, Mode: mode}, Redis: Redis{URL: w.server.URL()}, GitLabURL: w.lab.URL}
 	if withToken {
 		settings.Token = testgitlab.Token
+		w.lab.ExternalURL = strings.Replace(w.lab.URL, "127.0.0.1", "gitlab.example.com", 1)
 	}
 	w.use(settings)
 	return w
@@ -49,15 +60,19 @@ func (w *world) use(settings Settings) {
 
 type pipeline = testgitlab.Pipeline
 
-// push makes a pending pipeline on a new commit of the branch "feature".
+// push makes a pending pipeline on a new commit of the branch "feature". Its creation lies a minute ahead, so that even
+// on a slow machine the index takes it for younger than the ref's hash, and doesn't suspect a loss of data.
 func (w *world) push(changes ...func(*pipeline)) *pipeline {
 	w.lastID++
 	p := &pipeline{
 		ID: w.lastID, Project: shop, Ref: "feature", SHA: fmt.Sprintf("%08x%032d", w.lastID, 0), Source: sourcePush,
-		Status: "pending", Created: time.Now(), Updated: time.Now(),
+		Status: "pending", Created: time.Now().Add(max(w.skew, 0) + time.Minute), Updated: time.Now(),
 	}
 	for _, change := range changes {
 		change(p)
+	}
+	if branch := fmt.Sprint(p.Project, p.Ref); p.Source == sourcePush && !p.Tag {
+		p.Before, w.heads[branch] = w.heads[branch], p.SHA
 	}
 	w.lab.Add(p)
 	return p
@@ -66,8 +81,30 @@ func (w *world) push(changes ...func(*pipeline)) *pipeline {
 func mergeRequest(project, target int64, ref string) func(*pipeline) {
 	return func(p *pipeline) {
 		p.Project, p.Target, p.Source, p.Ref = project, target, sourceMergeRequest, "refs/merge-requests/"+ref
+		if project != target {
+			_, _ = fmt.Sscanf(ref, "%d", &p.MergeRequest)
+			p.Ref = "feature"
+		}
+		if strings.HasSuffix(ref, "/merge") {
+			p.SHA, p.SourceSHA = "e"+p.SHA[1:], p.SHA
+		}
 	}
 }
+
+func onCommitOf(other *pipeline) func(*pipeline) { return func(p *pipeline) { p.SHA = other.SHA } }
+
+func withStatus(status string) func(*pipeline) { return func(p *pipeline) { p.Status = status } }
+
+// swapIDs makes it so that GitLab created two pipelines in the other order than that of their pushes.
+func (w *world) swapIDs(a, b *pipeline) { w.lab.Change(func() { a.ID, b.ID = b.ID, a.ID }) }
+
+// set changes a pipeline's status, a second after its last one.
+func (w *world) set(p *pipeline, status string) {
+	w.lab.Change(func() { p.Status, p.Invalid, p.Updated = status, false, p.Updated.Add(time.Second) })
+}
+
+// flush makes Redis lose its data.
+func (w *world) flush() { ts.Check(w, w.server.Client.FlushAll(w.Context()).Err()) }
 
 // job starts a job in GitLab, without telling the index.
 func (w *world) job(p *pipeline, name string, interruptible bool) Job {
@@ -81,12 +118,17 @@ func (w *world) job(p *pipeline, name string, interruptible bool) Job {
 	return Job{ID: w.lastID, Name: name, Interruptible: interruptible, TimeLeft: time.Hour, Pipeline: Pipeline{
 		ID: p.ID, SHA: p.SHA, Created: p.Created, Source: p.Source, Ref: p.Ref, Tag: p.Tag, Protected: p.Ref == "release", Project: p.Project,
 		ProjectPath: map[int64]string{shop: "acme/shop", fork: "Acme/fork", foreign: "other/shop"}[p.Project], DefaultBranch: "main", MergeRequestProject: p.Target,
+		MergeRequest: p.MergeRequest, ServerURL: w.lab.ExternalURL, BeforeSHA: cmp.Or(p.Before, strings.Repeat("0", 40)), SourceSHA: p.SourceSHA,
 	}}
 }
 
 func (w *world) runs(job Job) Answer {
 	w.Helper()
+	if memory, ok := w.memories.Load(job.ID); ok {
+		job.Memory = memory.(Memory)
+	}
 	answer := ts.Must(w.JobRuns(w.Context(), job))(w)
+	w.memories.Store(job.ID, answer.Memory)
 	w.Act(w.Context(), answer)
 	return answer
 }
@@ -95,6 +137,33 @@ func (w *world) start(p *pipeline, name string) Job {
 	job := w.job(p, name, true)
 	w.runs(job)
 	return job
+}
+
+// ends finishes a job, in GitLab and in the index.
+func (w *world) ends(p *pipeline, job Job) {
+	w.lab.Change(func() {
+		known := p.Jobs[slices.IndexFunc(p.Jobs, func(other *testgitlab.Job) bool { return other.ID == job.ID })]
+		known.Status, known.Finished = "success", new(time.Now())
+	})
+	w.Act(w.Context(), ts.Must(w.JobEnded(w.Context(), job, "success"))(w))
+}
+
+// expectRedundant has a job check, and compares the answer.
+func (w *world) expectRedundant(job Job, want bool) {
+	w.Helper()
+	if got := w.runs(job); got.Redundant != want {
+		w.Errorf("pipeline %d: redundant is %t, with %d as the latest", job.Pipeline.ID, got.Redundant, got.Latest)
+	}
+}
+
+// eventually waits for something that another goroutine or process brings about.
+func (w *world) eventually(what string, holds func() bool) {
+	w.Helper()
+	for giveUp := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(giveUp) {
+			w.Fatal("it never came to be that " + what)
+		}
+	}
 }
 
 func (w *world) hook(p *pipeline) {

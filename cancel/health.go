@@ -2,13 +2,12 @@ package cancel
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/redis/go-redis/v9"
-	gitlab "gitlab.com/gitlab-org/api/client-go/v3"
 )
 
 // Counter is something that all hosts count together.
@@ -41,8 +40,8 @@ type Stats struct {
 
 // Stats reads the figures. It also shows that Redis can run the index's script.
 func (s *Service) Stats(ctx context.Context) (stats Stats, err error) {
-	if _, err := s.Show(ctx, Ref{}); err != nil {
-		return stats, errors.Unwrap(err)
+	if _, _, err := s.run(ctx, Ref{}, event{Kind: kindShow}); err != nil {
+		return stats, err
 	}
 	counts, err := s.redis.HGetAll(ctx, countersKey).Result()
 	if err != nil {
@@ -52,45 +51,48 @@ func (s *Service) Stats(ctx context.Context) (stats Stats, err error) {
 	for _, c := range []Counter{PipelinesCancelled, JobsCancelled, JobsStopped, Failures} {
 		stats.Counts[c], _ = strconv.ParseInt(counts[string(c)], 10, 64)
 	}
-	stats.WatchedRefs, err = s.redis.ZCard(ctx, watchKey).Result()
+	if own := s.instance.Load(); own != nil { // the first sweep finds it out
+		stats.WatchedRefs, err = s.redis.ZCard(ctx, watchKey(*own)).Result()
+	}
 	return stats, err
 }
 
-// CheckToken returns the covered projects in which the token may cancel, and
-// an error for what is wrong with it.
-func (s *Service) CheckToken(ctx context.Context) (projects []string, err error) {
-	token, _, err := s.gitlab.PersonalAccessTokens.GetSinglePersonalAccessToken(gitlab.WithContext(ctx))
-	if err != nil {
-		return nil, fmt.Errorf("GitLab doesn't accept the token: %w", err)
+// OldestRedis is the first version that has all the commands that the index uses. Every Valkey has them.
+const OldestRedis = "6.2"
+
+// RedisVersion returns the server's name and version, and an error if that is older than OldestRedis.
+// It returns neither if Redis doesn't tell this user.
+func (s *Service) RedisVersion(ctx context.Context) (string, error) {
+	info := redis.NewInfoCmd(ctx, "info", "server")
+	if s.redis.Process(ctx, info) != nil {
+		return "", nil
 	}
-	if !slices.Contains(token.Scopes, "api") {
-		return nil, fmt.Errorf("the token has the scopes %v, and lacks api", token.Scopes)
+	if valkey := info.Item("Server", "valkey_version"); valkey != "" {
+		return "Valkey " + valkey, nil
 	}
-	all, err := s.gitlab.projects(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("listing the token's projects: %w", err)
-	}
-	for _, p := range all {
-		switch {
-		case !s.rules.coversProject(p.PathWithNamespace):
-		case accessLevel(p.Permissions) < gitlab.DeveloperPermissions:
-			err = errors.Join(err, fmt.Errorf("the token is less than a Developer in %s", p.PathWithNamespace))
-		default:
-			projects = append(projects, p.PathWithNamespace)
-		}
-	}
-	if err == nil && len(projects) == 0 {
-		err = fmt.Errorf("the token is a member of no project that matches %q", s.rules.Projects)
-	}
-	return projects, err
+	return checkVersion(info.Item("Server", "redis_version"))
 }
 
-func accessLevel(p *gitlab.Permissions) (level gitlab.AccessLevelValue) {
-	if p != nil && p.ProjectAccess != nil {
-		level = p.ProjectAccess.AccessLevel
+func checkVersion(version string) (string, error) {
+	parse := func(version string) []int {
+		parts := make([]int, 2)
+		_, _ = fmt.Sscanf(version, "%d.%d", &parts[0], &parts[1])
+		return parts
 	}
-	if p != nil && p.GroupAccess != nil {
-		level = max(level, p.GroupAccess.AccessLevel)
+	if slices.Compare(parse(version), parse(OldestRedis)) < 0 {
+		return "Redis " + version, fmt.Errorf("version %s is older than %s, the oldest that ptb works with", version, OldestRedis)
 	}
-	return level
+	return "Redis " + version, nil
+}
+
+// CheckWaking returns an error if Redis refuses the commands by which it wakes running jobs.
+func (s *Service) CheckWaking(ctx context.Context) error {
+	key := Ref{}.changesKey()
+	_, err := s.redis.Pipelined(ctx, func(p redis.Pipeliner) error {
+		p.XAdd(ctx, &redis.XAddArgs{Stream: key, MaxLen: 1, Values: []string{"changed", "1"}})
+		p.Expire(ctx, key, time.Second)
+		p.XRead(ctx, &redis.XReadArgs{Streams: []string{key}, ID: "0", Block: -1})
+		return nil
+	})
+	return err
 }

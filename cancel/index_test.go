@@ -16,30 +16,36 @@ func TestWhatIsNeverCancelled(t *testing.T) {
 	on := func(ref string) func(*pipeline) { return func(p *pipeline) { p.Ref = ref } }
 	tag := func(p *pipeline) { p.Tag = true }
 	sha := func(p *pipeline) { p.SHA = "abc" }
+	mergedFrom := func(source string) func(*pipeline) {
+		return func(p *pipeline) { mergeRequest(shop, shop, "1/merge")(p); p.SourceSHA = source }
+	}
 	unlisted := func(p *pipeline) { p.Project = foreign }
 	for name, c := range map[string]struct {
 		older, newer func(*pipeline)
 		redundant    bool
 	}{
-		"a newer push":                   {same, same, true},
-		"an odd branch":                  {on("a:{b}/*'"), on("a:{b}/*'"), true},
-		"a merge request":                {mergeRequest(shop, shop, "1/head"), mergeRequest(shop, shop, "1/merge"), true},
-		"a fork's merge request":         {mergeRequest(fork, shop, "1/head"), mergeRequest(fork, shop, "1/head"), true},
-		"a fork's own, of the same iid":  {mergeRequest(fork, shop, "1/head"), mergeRequest(fork, fork, "1/head"), false},
-		"a merge request and its branch": {same, mergeRequest(shop, shop, "1/head"), false},
-		"a merge train":                  {mergeRequest(shop, shop, "1/train"), mergeRequest(shop, shop, "1/head"), false},
-		"by a merge train":               {mergeRequest(shop, shop, "1/head"), mergeRequest(shop, shop, "1/train"), false},
-		"the same commit":                {sha, sha, false},
-		"another branch":                 {same, on("other"), false},
-		"another project":                {same, func(p *pipeline) { p.Project = fork }, false},
-		"an unlisted project":            {unlisted, unlisted, false},
-		"a tag":                          {tag, tag, false},
-		"by a tag of the same name":      {same, tag, false},
-		"the default branch":             {on("main"), on("main"), false},
-		"a protected branch":             {on("release"), on("release"), false},
-		"by a child pipeline":            {same, func(p *pipeline) { p.Source = "parent_pipeline" }, false},
-		"a schedule":                     {func(p *pipeline) { p.Source = "schedule" }, same, false},
-		"over a week old":                {func(p *pipeline) { p.Created = p.Created.AddDate(0, 0, -8) }, same, false},
+		"a newer push":                          {same, same, true},
+		"an odd branch":                         {on("a:{b}/*'"), on("a:{b}/*'"), true},
+		"a merge request":                       {mergeRequest(shop, shop, "1/head"), mergeRequest(shop, shop, "1/merge"), true},
+		"a fork's merge request":                {mergeRequest(fork, shop, "1/head"), mergeRequest(fork, shop, "1/head"), true},
+		"another merge request from a fork":     {mergeRequest(fork, shop, "1/head"), mergeRequest(fork, shop, "2/head"), false},
+		"a fork's merge request and its branch": {mergeRequest(fork, shop, "1/head"), func(p *pipeline) { p.Project = fork }, false},
+		"merged results of the same commit":     {mergedFrom("abc"), mergedFrom("abc"), false},
+		"a fork's own, of the same iid":         {mergeRequest(fork, shop, "1/head"), mergeRequest(fork, fork, "1/head"), false},
+		"a merge request and its branch":        {same, mergeRequest(shop, shop, "1/head"), false},
+		"a merge train":                         {mergeRequest(shop, shop, "1/train"), mergeRequest(shop, shop, "1/head"), false},
+		"by a merge train":                      {mergeRequest(shop, shop, "1/head"), mergeRequest(shop, shop, "1/train"), false},
+		"the same commit":                       {sha, sha, false},
+		"another branch":                        {same, on("other"), false},
+		"another project":                       {same, func(p *pipeline) { p.Project = fork }, false},
+		"an unlisted project":                   {unlisted, unlisted, false},
+		"a tag":                                 {tag, tag, false},
+		"by a tag of the same name":             {same, tag, false},
+		"the default branch":                    {on("main"), on("main"), false},
+		"a protected branch":                    {on("release"), on("release"), false},
+		"by a child pipeline":                   {same, func(p *pipeline) { p.Source = "parent_pipeline" }, false},
+		"a schedule":                            {func(p *pipeline) { p.Source = "schedule" }, same, false},
+		"over a week old":                       {func(p *pipeline) { p.Created = p.Created.AddDate(0, 0, -8) }, same, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -52,6 +58,7 @@ func TestWhatIsNeverCancelled(t *testing.T) {
 
 			w = newWorld(t, true, 0)
 			older, newer := w.push(c.older), w.push(c.newer)
+			w.start(older, "test")
 			w.hook(older)
 			w.hook(newer)
 			if w.later(time.Hour); c.redundant {
@@ -124,8 +131,8 @@ func TestEverythingExpires(t *testing.T) {
 		}
 	}
 	w.skew = 8 * 24 * time.Hour
-	w.start(w.push(func(p *pipeline) { p.Created = p.Created.Add(w.skew) }), "test")
-	if fields := w.server.Client.HKeys(t.Context(), "ptb:7:b:feature").Val(); w.entry(old).ID != 0 || len(fields) != 3 {
+	w.start(w.push(), "test")
+	if fields := w.server.Client.HKeys(t.Context(), "ptb:7:b:feature").Val(); w.entry(old).ID != 0 || slices.Contains(fields, "x1") || len(fields) != 9 {
 		t.Errorf("a busy ref keeps %q", fields)
 	}
 }
@@ -139,27 +146,28 @@ type truth struct {
 }
 
 func (m *truth) hear(e event) {
-	switch e.kind {
+	switch e.Kind {
 	case kindJob:
-		m.mode, m.pinned = max(m.mode, e.job.Mode), m.pinned || !e.job.Interruptible
-		m.retried = m.retried || m.jobs[e.job.Name] != 0 && m.jobs[e.job.Name] != e.job.ID
-		m.jobs[e.job.Name] = max(m.jobs[e.job.Name], e.job.ID)
-	case kindVoid:
+		m.mode, m.pinned = max(m.mode, e.Job.Mode), m.pinned || !e.Job.Interruptible
+		m.retried = m.retried || m.jobs[e.Job.Name] != 0 && m.jobs[e.Job.Name] != e.Job.ID
+		m.jobs[e.Job.Name] = max(m.jobs[e.Job.Name], e.Job.ID)
+	case kindGone:
 		m.void = true
 	}
 }
 
 // history is the events of one pipeline, and whether it is still running after them.
 func history(rng *rand.Rand, id int64) (events []event, running bool) {
-	p := Pipeline{ID: id, SHA: fmt.Sprint("c", id-int64(rng.IntN(4)/3)), Created: time.Now()}
-	status := func(k kind, at int64) { e := about(p, k); e.number = at; events = append(events, e) }
+	p := Pipeline{ID: id, SHA: fmt.Sprint("c", id-int64(rng.IntN(4)/3)), Created: time.Now().Add(time.Hour)}
+	status := func(k kind, at int64) { e := about(p, k); e.AsOf = at; events = append(events, e) }
 	status(kindActive, 1)
 	mode := Mode(max(0, rng.IntN(9)-5))
 	for i := range rng.IntN(4) {
 		e := about(p, kindJob)
-		e.job, e.status, e.number = Job{ID: id*10 + int64(i), Name: fmt.Sprint(rng.IntN(12)), Interruptible: rng.IntN(5) > 0, Mode: mode}, "r", 3600
+		e.Job, e.Seconds = &jobReport{Status: "r", ID: id*10 + int64(i), Name: fmt.Sprint(rng.IntN(12)), Interruptible: rng.IntN(5) > 0, Mode: mode}, 3600
 		if events = append(events, e); rng.IntN(2) == 0 {
-			e.status = "s"
+			e.Job = new(*e.Job)
+			e.Job.Status = "s"
 			events = append(events, e)
 		}
 	}
@@ -167,7 +175,7 @@ func history(rng *rand.Rand, id int64) (events []event, running bool) {
 	case 0:
 		status(kindInactive, 2)
 	case 1:
-		status(kindVoid, 0)
+		status(kindGone, 0)
 	default:
 		running = true
 	}
@@ -177,8 +185,9 @@ func history(rng *rand.Rand, id int64) (events []event, running bool) {
 func TestRepeatedReorderedAndLostEvents(t *testing.T) {
 	t.Parallel()
 	w, cancelled := newWorld(t, true, 0), 0
+	w.rules.BeforeFirstJob = true
 	for seed := range uint64(400) {
-		rng, ref, lossy := rand.New(rand.NewPCG(seed, 0)), Ref{Project: shop, Branch: fmt.Sprint(seed)}, seed%2 == 0
+		rng, ref, lossy := rand.New(rand.NewPCG(seed, 0)), Ref{Project: shop, Branch: fmt.Sprint(seed), Instance: "gitlab.example.com"}, seed%2 == 0
 		var events []event
 		running, model := map[int64]bool{}, map[int64]*truth{}
 		for id := range int64(2 + rng.IntN(5)) {
@@ -204,16 +213,16 @@ func TestRepeatedReorderedAndLostEvents(t *testing.T) {
 		}
 		returned := map[int64]bool{}
 		for _, e := range events {
-			if model[e.pipeline] == nil {
-				model[e.pipeline] = &truth{sha: e.sha, jobs: map[string]int64{}}
+			if model[e.Pipeline] == nil {
+				model[e.Pipeline] = &truth{sha: e.Commits.SHA, jobs: map[string]int64{}}
 			}
-			model[e.pipeline].hear(e)
-			e.acting = true
-			for _, d := range ts.Must(w.apply(t.Context(), ref, e))(t).due {
-				if cancelled++; protected(d.pipeline) || returned[d.pipeline] {
-					t.Fatalf("seed %d: pipeline %d was returned twice, or though protected: %+v", seed, d.pipeline, model[d.pipeline])
+			model[e.Pipeline].hear(e)
+			e.Acting = true
+			for _, d := range ts.Must(w.apply(t.Context(), ref, e))(t).work.Due {
+				if cancelled++; protected(d.Pipeline) || returned[d.Pipeline] {
+					t.Fatalf("seed %d: pipeline %d was returned twice, or though protected: %+v", seed, d.Pipeline, model[d.Pipeline])
 				}
-				returned[d.pipeline] = true
+				returned[d.Pipeline] = true
 			}
 		}
 		for id, m := range model {

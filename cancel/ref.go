@@ -23,14 +23,21 @@ type Ref struct {
 	// Target is the merge request's project. A fork runs pipelines both for its
 	// own merge requests and for those that it sends upstream, and their iids overlap.
 	Target int64
+	// Instance is the ref's GitLab, as Service.Instances names it. Empty means the one at the service's GitLabURL
+	// or, if the service has none, the first one that used the ref.
+	Instance string `json:",omitempty"`
 }
 
+// key names the ref's hash. It has no instance, because older binaries must find it; the hash keeps instances apart.
 func (r Ref) key() string {
 	if r.MergeRequest != 0 {
 		return fmt.Sprintf("ptb:%d:m:%d:%d", r.Project, r.Target, r.MergeRequest)
 	}
 	return fmt.Sprintf("ptb:%d:b:%s", r.Project, r.Branch)
 }
+
+// changesKey names the stream through which the script wakes the ref's running jobs.
+func (r Ref) changesKey() string { return beside("ptb:changes:", r.key()) }
 
 func (r Ref) String() string {
 	if r.MergeRequest != 0 {
@@ -53,11 +60,25 @@ type Pipeline struct {
 	DefaultBranch       string
 	MergeRequest        int64 // its iid, which is needed if Ref is the source branch
 	MergeRequestProject int64
+
+	ServerURL string // the address that its GitLab gives itself, as in CI_SERVER_URL; empty for the service's own GitLab
+	BeforeSHA string // the commit that its push replaced; without it, pipelines are ordered by their ids
+	SourceSHA string // for merged results, the source branch's commit, of which SHA is a merge
+}
+
+func (p Pipeline) mergedResults() bool {
+	return p.Source == sourceMergeRequest && mergeRequestRef.MatchString(p.Ref) && strings.HasSuffix(p.Ref, "/merge")
+}
+
+// mayTest reports whether the pipeline tests a commit, or can't be shown not to.
+func (p Pipeline) mayTest(sha string) bool {
+	return sha == "" || p.SHA == sha || p.mergedResults() && (p.SourceSHA == sha || p.SourceSHA == "")
 }
 
 const (
 	sourcePush         = "push"
 	sourceMergeRequest = "merge_request_event"
+	mergeRequestRefs   = "refs/merge-requests/"
 )
 
 // A merge train's ref ends in /train, and is left out.
@@ -69,17 +90,21 @@ func (p Pipeline) ref() (Ref, bool) {
 	if p.Tag {
 		return Ref{}, false
 	}
+	ref := Ref{Project: p.Project, Instance: instanceAt(p.ServerURL)}
 	if p.Source != sourceMergeRequest {
-		return Ref{Project: p.Project, Branch: p.Ref}, p.Source == sourcePush
+		ref.Branch = p.Ref
+		return ref, p.Source == sourcePush
 	}
 	// A fork's merge request pipeline that runs in the fork has the plain branch as its ref.
-	iid := p.MergeRequest
-	if match := mergeRequestRef.FindStringSubmatch(p.Ref); match != nil {
-		iid, _ = strconv.ParseInt(match[1], 10, 64)
-	} else if strings.HasPrefix(p.Ref, "refs/merge-requests/") {
-		return Ref{}, false
+	ref.MergeRequest, ref.Target = p.MergeRequest, p.MergeRequestProject
+	if strings.HasPrefix(p.Ref, mergeRequestRefs) {
+		match := mergeRequestRef.FindStringSubmatch(p.Ref)
+		if match == nil {
+			return Ref{}, false
+		}
+		ref.MergeRequest, _ = strconv.ParseInt(match[1], 10, 64)
 	}
-	return Ref{Project: p.Project, MergeRequest: iid, Target: p.MergeRequestProject}, iid > 0 && p.MergeRequestProject > 0
+	return ref, ref.MergeRequest > 0 && ref.Target > 0 && (p.MergeRequest == 0 || p.MergeRequest == ref.MergeRequest)
 }
 
 // Rules are the admin's choices.
@@ -89,6 +114,8 @@ type Rules struct {
 	DefaultBranch     bool     // cancel there too
 	ProtectedBranches bool
 	DryRun            bool
+	// BeforeFirstJob cancels a pipeline even before any of its jobs has shown which mode it chose.
+	BeforeFirstJob bool
 }
 
 // Covers reports whether the pipeline may enter the index at all.
@@ -137,6 +164,6 @@ func ParseMode(name string) (Mode, error) {
 	return Mode(i), nil
 }
 
-var cancellableStatuses = []string{"created", "waiting_for_resource", "preparing", "waiting_for_callback", "pending", "running", "scheduled"}
+var cancellableStatuses = []string{"created", "waiting_for_resource", "preparing", "waiting_for_callback", "pending", "running", "scheduled", "manual"}
 
 func cancellable(status string) bool { return slices.Contains(cancellableStatuses, status) }

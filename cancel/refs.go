@@ -27,19 +27,29 @@ func (s *Service) list(ctx context.Context, ref Ref) {
 	})
 }
 
-// Refs lists up to 1,000 refs of a project of this service's GitLab, the most recently active first.
-// In tests, that GitLab and the jobs must have the same address: see ServerURL in package testrunner.
-func (s *Service) Refs(ctx context.Context, project int64) ([]Ref, error) {
+// Refs lists up to 1,000 refs of a project of this service's GitLab, the most recently active first. A push counts at
+// once, and other activity once a minute. A ref that only older binaries have written is missing.
+func (s *Service) Refs(ctx context.Context, project int64) (refs []Ref, err error) {
+	own, err := s.ownInstance(ctx)
+	if err != nil {
+		return nil, err
+	}
 	members, err := s.redis.ZRangeArgs(ctx, redis.ZRangeArgs{
 		Key: refsKey(project), ByScore: true, Rev: true, Start: "+inf", Stop: time.Now().Add(s.skew - keyLife).UnixMicro(),
 	}).Result()
 	if err != nil {
 		return nil, fmt.Errorf("reading the refs of project %d from Redis: %w", project, err)
 	}
-	refs := make([]Ref, len(members))
-	for i, member := range members {
-		if err := json.Unmarshal([]byte(member), &refs[i]); err != nil {
-			return nil, fmt.Errorf("reading the refs of project %d from Redis: %w", project, err)
+	for _, member := range members {
+		var ref Ref
+		if json.Unmarshal([]byte(member), &ref) != nil {
+			continue
+		}
+		if ref.Instance == own {
+			ref.Instance = ""
+		}
+		if ref.Instance == "" || own == "" {
+			refs = append(refs, ref)
 		}
 	}
 	return refs, nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -15,20 +16,27 @@ type Settings struct {
 	Rules
 	Redis            Redis
 	GitLabURL, Token string // without a token, jobs stop themselves
+	// OneJob says that the service is for a single job. It then sends Redis as little as it can, and so doesn't
+	// follow Sentinel's announcements or poll a cluster's layout. It looks for a new master when it loses the old one.
+	OneJob bool
 }
 
 // Service is the index, with GitLab's API behind it.
 type Service struct {
-	rules  Rules
-	redis  redis.UniversalClient
-	gitlab *gitLab // nil without a token
-	log    logrus.FieldLogger
-	skew   time.Duration // tests move the index's clock
+	rules     Rules
+	redis     redis.UniversalClient
+	gitlab    *gitLab // nil without a token
+	gitLabURL string
+	instance  atomic.Pointer[string] // what that GitLab calls itself, once it has said so
+	log       logrus.FieldLogger
+
+	skew       time.Duration // tests move the index's clock
+	checkEvery time.Duration // and set the time between a job's slow checks
 }
 
 // New prepares a service. It doesn't connect.
 func New(settings Settings, log logrus.FieldLogger) (s *Service, err error) {
-	s = &Service{rules: settings.Rules, log: log}
+	s = &Service{rules: settings.Rules, gitLabURL: settings.GitLabURL, log: log}
 	s.rules.Mode = cmp.Or(settings.Mode, Interruptible)
 	if settings.Token != "" {
 		s.rules.Mode = cmp.Or(settings.Mode, Conservative)
@@ -36,81 +44,30 @@ func New(settings Settings, log logrus.FieldLogger) (s *Service, err error) {
 			return nil, err
 		}
 	}
-	s.redis, err = settings.Redis.client()
+	s.redis, err = settings.Redis.client(settings.OneJob)
 	return s, err
 }
 
 // Close drops the connections to Redis.
 func (s *Service) Close() error { return s.redis.Close() }
 
-// Job is a job that runs through ptb.
-type Job struct {
-	Pipeline      Pipeline
-	ID            int64
-	Name          string
-	Interruptible bool
-	Retry         bool
-	Mode          Mode          // that its pipeline chose
-	TimeLeft      time.Duration // after which it counts as gone, even if its end is never reported
-
-	// Remote marks a job that calls `ptb serve` from a runner without the driver. Only GitLab's API can stop it.
-	//
-	// Fill in from GitLab's word: ID, and the Pipeline's ID, Project, ProjectPath, Source, Tag and Ref. For a merge
-	// request, Ref may be either GitLab's own ref or the source branch. Fill in from the best source at hand, which may
-	// be the job's own word: Name (with its " i/N"), Interruptible, Retry, Mode and TimeLeft, and the Pipeline's
-	// Protected, DefaultBranch, MergeRequest and MergeRequestProject. All other fields are ignored.
-	//
-	// A remote job never adds its pipeline to the index by its own word. If the index lacks the pipeline, JobRuns and
-	// JobEnded read it from GitLab's API, which can take seconds, and without a token they do nothing. So a job that
-	// lies can change only what happens to its own pipeline.
-	Remote bool
-}
-
-// JobRuns reports that a job is running. A job repeats it to learn whether it has become redundant.
-func (s *Service) JobRuns(ctx context.Context, job Job) (Answer, error) {
-	return s.jobEvent(ctx, job, "r")
-}
-
-// JobEnded reports a job's final status, such as "success".
-func (s *Service) JobEnded(ctx context.Context, job Job, status string) (Answer, error) {
-	switch status {
-	case "success", "canceled", "timedout":
-		return s.jobEvent(ctx, job, status[:1])
-	}
-	return s.jobEvent(ctx, job, "f")
-}
-
-func (s *Service) jobEvent(ctx context.Context, job Job, status string) (Answer, error) {
-	if !s.rules.Covers(job.Pipeline) {
-		return Answer{}, nil
-	}
-	ref, _ := job.Pipeline.ref()
-	e := about(job.Pipeline, kindJob)
-	e.job, e.status, e.number, e.acting = job, status, int64(job.TimeLeft.Seconds()), true
-	if job.Remote {
-		e.sha = ""
-		if s.gitlab != nil {
-			f, err := s.gitlab.pipeline(ctx, ref, job.Pipeline.ID)
-			if err != nil || f.void {
-				return Answer{}, err
-			}
-			e.sha, e.created = f.event().sha, f.Created
-		}
-	}
-	return s.apply(ctx, ref, e)
-}
-
 // Act does the calls to GitLab that an answer made its receiver responsible
 // for. What fails is logged, and comes due again.
 func (s *Service) Act(ctx context.Context, a Answer) {
-	for _, d := range a.due {
-		s.attempt(ctx, a.ref, a.Latest, d)
+	for _, d := range a.work.Due {
+		s.attempt(ctx, a.ref, d)
 	}
-	if a.rebuild {
-		if _, err := s.refresh(ctx, a.ref); err != nil && !errors.Is(err, context.Canceled) {
-			s.logFor(a.ref).WithError(err).Warn("rebuilding the ref from GitLab's API failed; a later event will try again")
-		}
+	if a.work.Hold > 0 && s.gitlab != nil {
+		_ = s.watch(ctx, a.ref, seconds(a.work.Hold)) // in case no job of the ref is listening by then
 	}
+	if !a.work.Rebuild {
+		return
+	}
+	next, _, err := s.refresh(ctx, a.ref)
+	if err != nil && !errors.Is(err, context.Canceled) {
+		s.logFor(a.ref).WithError(err).Warn("rebuilding the ref from GitLab's API failed; a later event will try again")
+	}
+	s.Act(ctx, next)
 }
 
 func (s *Service) logFor(ref Ref) *logrus.Entry {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,7 +27,7 @@ type Webhooks struct {
 	service   *Service
 	token     string
 	signature *webhooks.Webhook
-	backlog   chan hook
+	backlog   chan pipelineState
 	workers   sync.WaitGroup
 	abandon   context.CancelFunc
 }
@@ -36,7 +37,7 @@ func (s *Service) Webhooks(secretToken, signingToken string) (w *Webhooks, err e
 	if secretToken == "" && signingToken == "" {
 		return nil, errors.New("webhooks need a secret: set webhook_secret or webhook_signing_token in [serve], or run with --no-webhooks")
 	}
-	w = &Webhooks{service: s, token: secretToken, backlog: make(chan hook, hookBacklog)}
+	w = &Webhooks{service: s, token: secretToken, backlog: make(chan pipelineState, hookBacklog)}
 	if signingToken != "" {
 		if w.signature, err = webhooks.NewWebhook(signingToken); err != nil {
 			return nil, errors.New("webhook_signing_token isn't valid; it should be whsec_ and then Base64, as GitLab shows it")
@@ -94,10 +95,6 @@ func (w *Webhooks) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	rw.WriteHeader(http.StatusAccepted)
 }
 
-// hook is a webhook's account of a pipeline. For a merge request its Ref is
-// made up: the payload has only the source branch.
-type hook = fact
-
 // hookTime is written in one of three ways, by GitLab's version and time zone.
 type hookTime struct{ time.Time }
 
@@ -125,6 +122,7 @@ type hookPayload struct {
 		hookTimes
 		ID                       int64
 		Ref, SHA, Source, Status string
+		BeforeSHA                string `json:"before_sha"`
 		Tag                      bool
 		Protected                bool `json:"protected_ref"`
 		Stages                   []string
@@ -137,11 +135,12 @@ type hookPayload struct {
 		ID            int64
 		Path          string `json:"path_with_namespace"`
 		DefaultBranch string `json:"default_branch"`
+		URL           string `json:"web_url"`
 	}
 	Builds []hookTimes
 }
 
-func parseHook(body []byte) (h hook, isPipeline bool, err error) {
+func parseHook(body []byte) (h pipelineState, isPipeline bool, err error) {
 	var envelope struct {
 		Kind string `json:"object_kind"`
 	}
@@ -153,12 +152,15 @@ func parseHook(body []byte) (h hook, isPipeline bool, err error) {
 		return h, false, err
 	}
 	a := payload.Attributes
-	h = hook{status: a.Status, void: a.Status == "skipped" || a.Status == "failed" && len(payload.Builds)+len(a.Stages) == 0, Pipeline: Pipeline{
-		ID: a.ID, SHA: a.SHA, Created: a.Created.Time, Source: a.Source, Ref: a.Ref, Tag: a.Tag, Protected: a.Protected,
+	h = pipelineState{status: a.Status, void: a.Status == "skipped" || a.Status == "failed" && len(payload.Builds)+len(a.Stages) == 0, Pipeline: Pipeline{
+		ID: a.ID, SHA: a.SHA, BeforeSHA: a.BeforeSHA, Created: a.Created.Time, Source: a.Source, Ref: a.Ref, Tag: a.Tag, Protected: a.Protected,
 		Project: payload.Project.ID, ProjectPath: payload.Project.Path, DefaultBranch: payload.Project.DefaultBranch,
 	}}
 	if mr := payload.MergeRequest; mr != nil && a.Source == sourceMergeRequest {
-		h.Ref, h.MergeRequestProject = fmt.Sprintf("refs/merge-requests/%d/head", mr.IID), mr.Target
+		h.Ref, h.MergeRequest, h.MergeRequestProject = "", mr.IID, mr.Target // the payload's ref is only the source branch
+	}
+	if server, ok := strings.CutSuffix(payload.Project.URL, "/"+payload.Project.Path); ok {
+		h.ServerURL = server
 	}
 	// Webhooks have no sequence number. The latest time in one orders it well enough.
 	for _, times := range append(payload.Builds, a.hookTimes) {
@@ -173,10 +175,14 @@ func parseHook(body []byte) (h hook, isPipeline bool, err error) {
 
 // applyHook can't tell a merge train's pipeline from the merge request's own by
 // the payload. It asks the API, or else updates only a pipeline that a job has reported.
-func (s *Service) applyHook(ctx context.Context, h hook) error {
+func (s *Service) applyHook(ctx context.Context, h pipelineState) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	ref, _ := h.ref()
+	ref, err := s.located(ctx, ref)
+	if err != nil {
+		return err
+	}
 	if s.gitlab != nil {
 		if err := s.watch(ctx, ref, watchEvery); err != nil {
 			return err
@@ -184,16 +190,15 @@ func (s *Service) applyHook(ctx context.Context, h hook) error {
 	}
 	switch {
 	case ref.MergeRequest == 0:
-	case s.gitlab == nil:
-		h.SHA = ""
-	default:
-		var err error
+	case s.gitlab != nil && s.checkOwn(ctx, ref) == nil:
 		if h, err = s.gitlab.pipeline(ctx, ref, h.ID); err != nil {
 			return err
 		}
+	case ref.Target == ref.Project: // a train never runs in a fork
+		h.SHA = ""
 	}
 	e := h.event()
-	e.acting = !h.void
+	e.Acting = true
 	answer, err := s.apply(ctx, ref, e)
 	s.Act(ctx, answer)
 	return err

@@ -34,6 +34,8 @@ type Job struct {
 	InMatrix    bool
 	Retried     bool // known only from GitLab 19.3
 
+	ServerURL string // the address that its GitLab gives itself
+
 	Project         int64
 	ProjectPath     string
 	ProjectURL      string
@@ -43,7 +45,10 @@ type Job struct {
 
 	Ref, SHA, DefaultBranch string
 	Tag, Protected          bool
-	MergeRequestProject     int64 // the project that the merge request targets
+	BeforeSHA               string // the commit that the push replaced
+	SourceSHA               string // in a merged results pipeline, the source branch's commit
+	MergeRequest            int64  // its iid
+	MergeRequestProject     int64  // the project that the merge request targets
 
 	Started     time.Time // by this host's clock
 	Timeout     time.Duration
@@ -69,6 +74,7 @@ type response struct {
 	} `json:"job_info"`
 	GitInfo struct {
 		Ref, SHA  string
+		BeforeSHA string `json:"before_sha"`
 		RefType   string `json:"ref_type"`
 		Protected bool
 	} `json:"git_info"`
@@ -124,6 +130,10 @@ func LoadJob() (*Job, error) {
 		Source:              r.predefined("CI_PIPELINE_SOURCE"),
 		Ref:                 r.GitInfo.Ref,
 		SHA:                 r.GitInfo.SHA,
+		BeforeSHA:           r.GitInfo.BeforeSHA,
+		SourceSHA:           r.predefined("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA"),
+		ServerURL:           r.predefined("CI_SERVER_URL"),
+		MergeRequest:        r.number("CI_MERGE_REQUEST_IID"),
 		DefaultBranch:       r.predefined("CI_DEFAULT_BRANCH"),
 		Tag:                 r.GitInfo.RefType == "tag",
 		Protected:           r.GitInfo.Protected || r.predefined("CI_COMMIT_REF_PROTECTED") == "true",

@@ -115,6 +115,8 @@ func (d *Driver) Prepare(ctx context.Context) error {
 	if index := d.openIndex(); index != nil {
 		defer index.close()
 		index.announce(ctx)
+		_, finish := index.watch(ctx, false) // a wrapped driver may take minutes to prepare
+		defer finish(nil)
 	}
 	return d.env.Prepare(ctx)
 }
@@ -126,13 +128,11 @@ func (d *Driver) Run(ctx context.Context, scriptPath, stage string) error {
 		return fmt.Errorf("reading the runner's script: %w", err)
 	}
 	main := stage == "build_script" || stage == "step_script"
-	if main || stage == "get_sources" || stage == "restore_cache" || stage == "download_artifacts" {
-		if index := d.openIndex(); index != nil {
-			defer index.close()
-			var stop func()
-			ctx, stop = index.watch(ctx, main)
-			defer stop()
-		}
+	if index := d.openIndex(); index != nil {
+		defer index.close()
+		var finish func(error)
+		ctx, finish = index.watch(ctx, main)
+		defer func() { finish(err) }()
 	}
 	if main {
 		err = d.runMain(ctx, string(script), stage)

@@ -20,7 +20,8 @@ const (
 	redisWait = 800 * time.Millisecond
 	// gitLabWait is how long prepare and cleanup wait for GitLab. What is left over is done beside the script.
 	gitLabWait = 2 * time.Second
-	pollEvery  = 250 * time.Millisecond
+	// verdictWait is how long a job that is probably redundant waits for the index to be sure, before it starts its script.
+	verdictWait = 5 * time.Second
 )
 
 // index is a job's dealings with the cancellation index. Nothing that goes wrong in them fails the job.
@@ -28,15 +29,17 @@ type index struct {
 	*Driver
 	service *cancel.Service
 	self    cancel.Job
-	memory  indexMemory
+	state   indexState
+	told    bool // that its pipeline is redundant
+	// replacedBy is the pipeline for which this stage was stopped, or in a dry run would have been.
+	replacedBy int64
 }
 
-// indexMemory lasts from stage to stage.
-type indexMemory struct {
+// indexState lasts from stage to stage.
+type indexState struct {
 	Waited time.Duration
 	Warned bool // that Redis is in trouble
-	Exempt bool // from cancellation, because a job was retried. The job repeats that, in case Redis forgets.
-	Told   bool // that its pipeline is redundant
+	Memory cancel.Memory
 }
 
 // openIndex returns nil if the job's pipeline is never cancelled.
@@ -45,6 +48,7 @@ func (d *Driver) openIndex() *index {
 	x := &index{Driver: d, self: cancel.Job{ID: j.ID, Name: j.Name, Retry: j.Retried, Pipeline: cancel.Pipeline{
 		ID: j.Pipeline, SHA: j.SHA, Created: j.PipelineCreated, Source: j.Source, Ref: j.Ref, Tag: j.Tag, Protected: j.Protected,
 		Project: j.Project, ProjectPath: j.ProjectPath, DefaultBranch: j.DefaultBranch, MergeRequestProject: j.MergeRequestProject,
+		MergeRequest: j.MergeRequest, ServerURL: j.ServerURL, BeforeSHA: j.BeforeSHA, SourceSHA: j.SourceSHA,
 	}}}
 	if !d.config.Cancel.Covers(x.self.Pipeline) {
 		return nil
@@ -53,10 +57,12 @@ func (d *Driver) openIndex() *index {
 	x.self.Mode, _ = cancel.ParseMode(variable(j, "PTB_AUTO_CANCEL"))
 	x.self.TimeLeft = max(0, time.Until(j.Started.Add(j.Timeout))) + time.Minute
 	if text, err := os.ReadFile(d.statePath("index")); err == nil {
-		_ = json.Unmarshal(text, &x.memory)
+		_ = json.Unmarshal(text, &x.state)
 	}
+	settings := d.config.Cancel
+	settings.OneJob = true
 	var err error
-	if x.service, err = cancel.New(d.config.Cancel, d.admin); err != nil {
+	if x.service, err = cancel.New(settings, d.admin); err != nil {
 		d.admin.WithError(err).Warn("cancellation is off")
 		return nil
 	}
@@ -71,29 +77,37 @@ func (d *Driver) interruptible() (bool, error) {
 }
 
 func (x *index) close() {
-	if text, err := json.Marshal(x.memory); err == nil {
+	if text, err := json.Marshal(x.state); err == nil {
 		_ = os.WriteFile(x.statePath("index"), text, 0o600) // without it the job may wait and warn again
 	}
 	_ = x.service.Close()
 }
 
+// remembering is the job with what it last learned from the index.
+func (x *index) remembering() cancel.Job {
+	job := x.self
+	job.Memory = x.state.Memory
+	return job
+}
+
 func (x *index) runs(ctx context.Context) (cancel.Answer, error) {
-	x.self.Retry = x.self.Retry || x.memory.Exempt
-	answer, err := x.service.JobRuns(ctx, x.self)
-	x.memory.Exempt = x.memory.Exempt || answer.Exempt
+	answer, err := x.service.JobRuns(ctx, x.remembering())
+	if err == nil {
+		x.state.Memory = answer.Memory
+	}
 	return answer, err
 }
 
 // wait makes a call that holds the job up, for no longer than what is left of redisWait.
 func (x *index) wait(ctx context.Context, call func(context.Context) (cancel.Answer, error)) cancel.Answer {
-	if x.memory.Waited >= redisWait {
+	if x.state.Waited >= redisWait {
 		return cancel.Answer{}
 	}
 	began := time.Now()
-	limited, stop := context.WithTimeout(ctx, min(redisWait-x.memory.Waited, redisWait*3/4))
+	limited, stop := context.WithTimeout(ctx, min(redisWait-x.state.Waited, redisWait*3/4))
 	defer stop()
 	answer, err := call(limited)
-	x.memory.Waited += time.Since(began)
+	x.state.Waited += time.Since(began)
 	if err != nil && ctx.Err() == nil {
 		x.warn(err)
 	}
@@ -101,8 +115,8 @@ func (x *index) wait(ctx context.Context, call func(context.Context) (cancel.Ans
 }
 
 func (x *index) warn(err error) {
-	if !x.memory.Warned {
-		x.memory.Warned = true
+	if !x.state.Warned {
+		x.state.Warned = true
 		x.log.Warn("redundant pipelines may not be cancelled: %v", err)
 	}
 }
@@ -130,42 +144,45 @@ func (x *index) announce(ctx context.Context) {
 // ended tells the index, in the cleanup stage, how the job ended. A job can forge that status, so the index only records it.
 func (x *index) ended(ctx context.Context) {
 	x.act(ctx, x.wait(ctx, func(ctx context.Context) (cancel.Answer, error) {
-		return x.service.JobEnded(ctx, x.self, variable(x.job, "CI_JOB_STATUS"))
+		return x.service.JobEnded(ctx, x.remembering(), variable(x.job, "CI_JOB_STATUS"))
 	}))
 }
 
-// watch polls the index beside a stage. The context that it returns ends if the
-// job must stop; with checkFirst, it has ended already if that is known.
-func (x *index) watch(ctx context.Context, checkFirst bool) (_ context.Context, finish func()) {
-	if !x.self.Interruptible && x.config.Cancel.Token == "" {
-		return ctx, func() {}
-	}
+// watch listens to the index beside a stage, so that the job can repeat what it knows if Redis loses that. In the main
+// stage, the context that it returns ends if the job must stop, and has ended already if that is known.
+//
+// No other stage is ever stopped. After a failure in an earlier one, the runner would skip after_script, and upload
+// whatever lies in the checkout: the previous job's reports, or half of a cache.
+func (x *index) watch(ctx context.Context, main bool) (_ context.Context, finish func(stageErr error)) {
 	stage, stopStage := context.WithCancelCause(ctx)
-	var answer cancel.Answer
-	if checkFirst {
-		answer = x.wait(ctx, x.runs)
-		x.stopIfRedundant(ctx, answer, stopStage)
+	var first cancel.Answer
+	if main {
+		first = x.verdict(ctx)
+		x.stopIfRedundant(first, stopStage)
 	}
-	polling, stopPolling := context.WithCancel(stage)
+	if stage.Err() != nil {
+		return stage, func(stageErr error) { x.recordStop(ctx, stageErr) }
+	}
+	listening, stopListening := context.WithCancel(stage)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for {
-			x.service.Act(polling, answer)
-			select {
-			case <-polling.Done():
-				return
-			case <-time.After(pollEvery):
-			}
-			var err error
-			if answer, err = x.poll(polling); err != nil && polling.Err() == nil {
-				x.warn(err)
-			}
-			x.stopIfRedundant(ctx, answer, stopStage)
+		if !main && !sleep(listening, cancel.ListenWithin) {
+			return // most such stages are over by then, and cost Redis nothing
 		}
+		x.service.Listen(listening, x.remembering(), first, func(answer cancel.Answer, err error) {
+			if err != nil {
+				x.warn(err)
+				return
+			}
+			x.state.Memory = answer.Memory
+			if main {
+				x.stopIfRedundant(answer, stopStage)
+			}
+		})
 	}()
-	return stage, func() {
-		stopPolling()
+	return stage, func(stageErr error) {
+		stopListening()
 		select {
 		case <-done:
 		case <-time.After(50 * time.Millisecond):
@@ -173,36 +190,61 @@ func (x *index) watch(ctx context.Context, checkFirst bool) (_ context.Context, 
 			<-done
 		}
 		stopStage(nil)
+		x.recordStop(ctx, stageErr)
 	}
 }
 
-func (x *index) poll(ctx context.Context) (cancel.Answer, error) {
-	ctx, stop := context.WithTimeout(ctx, 5*time.Second)
-	defer stop()
-	return x.runs(ctx)
+// verdict asks whether the job's script should start.
+func (x *index) verdict(ctx context.Context) cancel.Answer {
+	answer := x.wait(ctx, x.runs)
+	stopsItself := x.self.Interruptible && x.config.Cancel.Token == "" && !x.config.Cancel.DryRun
+	if stopsItself && answer.Undecided > 0 && answer.Undecided <= verdictWait && sleep(ctx, answer.Undecided) {
+		return x.wait(ctx, x.runs)
+	}
+	return answer
+}
+
+// sleep reports whether the time passed before the context ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
 }
 
 // stopIfRedundant stops a redundant job, unless GitLab is to do it.
-func (x *index) stopIfRedundant(ctx context.Context, answer cancel.Answer, stop context.CancelCauseFunc) {
-	if !answer.Redundant || !x.self.Interruptible || x.memory.Told {
+func (x *index) stopIfRedundant(answer cancel.Answer, stop context.CancelCauseFunc) {
+	if !answer.Redundant || !x.self.Interruptible || x.told {
 		return
 	}
+	x.told = true
 	replaced := fmt.Sprintf("pipeline %d has replaced this one (%d) on %s", answer.Latest, x.job.Pipeline, x.job.Ref)
-	admin := x.admin.WithField("pipeline", x.job.Pipeline).WithField("replaced_by", answer.Latest)
 	switch c := x.config.Cancel; {
 	case c.Token != "":
-		x.memory.Told = true
 		x.log.Say("%s, so it may be cancelled", replaced)
 	case c.DryRun:
-		x.memory.Told = true
+		x.replacedBy = answer.Latest
 		x.log.Say("dry run: %s, and this job would stop", replaced)
-		admin.Info("dry run: would stop the job")
 	default:
+		x.replacedBy = answer.Latest
 		reason := fmt.Errorf("stopped with exit code %d: %s. Retry the job to run it anyway", StoppedExitCode, replaced)
 		stop(&executor.JobFailure{Code: StoppedExitCode, Reason: reason})
-		admin.Info("stopped the job")
-		ctx, done := context.WithTimeout(ctx, 50*time.Millisecond)
-		defer done()
-		x.service.Count(ctx, cancel.JobsStopped)
 	}
+}
+
+// recordStop notes that the job was stopped, if it was. A script that has ended green just before the stop stays green.
+func (x *index) recordStop(ctx context.Context, stageErr error) {
+	if x.replacedBy == 0 || stageErr == nil && !x.config.Cancel.DryRun {
+		return
+	}
+	did := "stopped the job"
+	if x.config.Cancel.DryRun {
+		did = "dry run: would stop the job"
+	}
+	x.admin.WithField("pipeline", x.job.Pipeline).WithField("replaced_by", x.replacedBy).Info(did)
+	x.wait(ctx, func(ctx context.Context) (cancel.Answer, error) {
+		return cancel.Answer{}, x.service.JobStopped(ctx, x.self, x.replacedBy)
+	})
 }

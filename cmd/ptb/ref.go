@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -36,12 +37,34 @@ func showRef(c *cli.Context, settings *config.Config) error {
 	if settings.Cancel.Redis.URL == "" {
 		return errors.New("cancellation is off; set redis_url, and list projects in [cancel]")
 	}
-	service, err := cancel.New(settings.Cancel, logrus.StandardLogger())
+	// It shows the ref of every GitLab that shares the Redis, so it needn't ask this host's GitLab for its name.
+	index := settings.Cancel
+	index.GitLabURL = ""
+	service, err := cancel.New(index, logrus.StandardLogger())
 	if err != nil {
 		return err
 	}
 	defer func() { _ = service.Close() }()
-	entries, err := service.Show(c.Context, ref)
+	instances, err := service.Instances(c.Context, ref)
+	if err != nil {
+		return err
+	}
+	if len(instances) == 0 {
+		return showEntries(c.Context, service, ref)
+	}
+	for _, ref.Instance = range instances {
+		if len(instances) > 1 {
+			fmt.Printf("On %s:\n", ref.Instance)
+		}
+		if err := showEntries(c.Context, service, ref); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func showEntries(ctx context.Context, service *cancel.Service, ref cancel.Ref) error {
+	entries, err := service.Show(ctx, ref)
 	if err != nil {
 		return err
 	}
@@ -59,5 +82,13 @@ func showRef(c *cli.Context, settings *config.Config) error {
 		}
 		_, _ = fmt.Fprintf(table, "%d\t%.8s\t%s\t%t\t%d\t%s\n", e.ID, e.SHA, e.Mode, e.Active, len(e.Jobs), verdict)
 	}
-	return table.Flush()
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if e.Outcome != "" {
+			fmt.Printf("Pipeline %d: %s.\n", e.ID, e.Outcome)
+		}
+	}
+	return nil
 }

@@ -89,6 +89,8 @@ func Load(path string) (*Config, error) {
 		list := strings.ReplaceAll(errors.Join(mistakes...).Error(), "\n", "\n- ")
 		return nil, fmt.Errorf("mistakes in %s:\n- %s", cmp.Or(c.Path, "ptb's settings"), list)
 	}
+	// The index must know which GitLab this server is for, even without a token. A token has its own gitlab_url.
+	c.Cancel.GitLabURL = cmp.Or(c.Cancel.GitLabURL, c.Serve.GitLabURL)
 	return c, nil
 }
 

@@ -76,6 +76,7 @@ func (c *Config) settings() (map[string]setting, map[string]*command) {
 		"cancel.gitlab_url":         text(&c.Cancel.GitLabURL),
 		"cancel.token":              text(&c.Cancel.Token),
 		"cancel.dry_run":            flag(&c.Cancel.DryRun),
+		"cancel.before_first_job":   flag(&c.Cancel.BeforeFirstJob),
 		"cancel.default_branch":     flag(&c.Cancel.DefaultBranch),
 		"cancel.protected_branches": flag(&c.Cancel.ProtectedBranches),
 

@@ -10,10 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sirupsen/logrus"
-
 	"gitlab.com/ptb-ci/ptb/balance"
-	"gitlab.com/ptb-ci/ptb/cancel"
 	"gitlab.com/ptb-ci/ptb/executor"
 	"gitlab.com/ptb-ci/ptb/internal/config"
 	"gitlab.com/ptb-ci/ptb/internal/human"
@@ -115,30 +112,6 @@ func (d *doctor) postgres(ctx context.Context) {
 	if !h.Durable {
 		d.say(warning, "Postgres: a crash can lose committed claims", "turn on fsync and synchronous_commit")
 	}
-}
-
-func (d *doctor) cancellation(ctx context.Context) {
-	if len(d.Cancel.Projects) == 0 {
-		d.say(good, "cancellation: off, since [cancel] lists no projects", "")
-		return
-	}
-	service, err := cancel.New(d.Cancel, logrus.StandardLogger())
-	if err != nil {
-		d.say(warning, "cancellation: "+err.Error(), "check [cancel]")
-		return
-	}
-	defer func() { _ = service.Close() }()
-	quick, stop := context.WithTimeout(ctx, 3*time.Second)
-	defer stop()
-	_, err = service.Stats(quick)
-	d.check(about("Redis", err), "Redis: runs the index's script", warning, "check redis_url and redis_mode, and that the user may run EVAL on ptb:*; until then nothing is cancelled")
-	if d.Cancel.Token == "" {
-		d.say(good, "token: none, so ptb stops its own interruptible jobs", "")
-		return
-	}
-	projects, err := service.CheckToken(ctx)
-	d.check(about("token", err), "token: may cancel in "+human.Some(projects), warning,
-		"use a token with the api scope and the Developer role in the projects, or Maintainer for protected branches")
 }
 
 // onlyServes reports whether this host is set up for `ptb serve`, and shows no sign of the driver.

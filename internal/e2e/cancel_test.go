@@ -40,7 +40,8 @@ func TestWithoutATokenSupersededJobsStopThemselves(t *testing.T) {
 	if s.red(late, stages.StoppedExitCode, replaced); len(s.ran(late)) > 0 {
 		t.Errorf("the script ran in %s", late)
 	}
-	s.says(s.ptb("ref", "--project", fmt.Sprint(s.repo.Project), "--branch", "feature"), "no: it is the latest", "yes: a newer pipeline")
+	s.says(s.ptb("ref", "--project", fmt.Sprint(s.repo.Project), "--branch", "feature"), "no: it is the latest", "yes: a newer pipeline",
+		fmt.Sprintf("ptb stopped 2 of its jobs, because pipeline %d replaced it", newer.Pipeline.ID))
 	if s.openGate("deploy"); (<-deploy).Status != "success" {
 		t.Error("a job that isn't interruptible was stopped")
 	}
@@ -68,6 +69,7 @@ func TestWhatLetsASupersededJobRun(t *testing.T) {
 	s.configure(cancelling(redis, "dry_run = true"))
 	r := s.green(superseded())[0]
 	s.says(r.Log+r.RunnerLog, "this job would stop", "would stop the job")
+	s.says(s.ptb("doctor"), "Redis: wakes running jobs", "on_job_failure: all", "a retry is taken for a late job")
 }
 
 func TestRedisTroubleCostsOneWarning(t *testing.T) {
@@ -91,6 +93,7 @@ func TestAWebhookCancelsThroughTheAPIBeforeAnyNewJobStarts(t *testing.T) {
 	s, redis := newSite(t).suite(2), ts.NewRedis(t)
 	job := s.job(gate("a")).Parallel(1)[0]
 	lab := testgitlab.Start(t, testgitlab.Project{ID: job.Project, Path: job.ProjectPath})
+	lab.ExternalURL = "https://gitlab.example.com" // as jobs see it, while ptb knows it by another address
 	settings := cancelling(redis.URL(), fmt.Sprintf("gitlab_url = %q\ntoken = %q", lab.URL, testgitlab.Token))
 	s.configure(settings)
 	s.says(s.ptbFails("serve"), "need a secret")
@@ -98,7 +101,7 @@ func TestAWebhookCancelsThroughTheAPIBeforeAnyNewJobStarts(t *testing.T) {
 	s.says(s.ptb("doctor"), "Redis: runs", "token: may cancel in")
 
 	inGitLab := func(p tr.Pipeline, jobs ...*testgitlab.Job) *testgitlab.Pipeline {
-		known := &testgitlab.Pipeline{ID: p.ID, Project: p.Project, Ref: p.Ref, SHA: p.SHA, Source: p.Source, Status: "running", Created: p.Created, Updated: p.Created, Jobs: jobs}
+		known := &testgitlab.Pipeline{ID: p.ID, Project: p.Project, Ref: p.Ref, SHA: p.SHA, Before: p.Before, Source: p.Source, Status: "running", Created: p.Created, Updated: p.Created, Jobs: jobs}
 		lab.Add(known)
 		return known
 	}

@@ -46,6 +46,8 @@ func (g *GitLab) api() http.Handler {
 				c.fail(http.StatusUnauthorized)
 			} else if r.PathValue("project") != "" && !known {
 				c.fail(http.StatusNotFound)
+			} else if status := g.plannedFailure(r); status != 0 {
+				c.fail(status)
 			} else {
 				serve(c)
 			}
@@ -61,9 +63,17 @@ func (g *GitLab) api() http.Handler {
 		})
 	}
 	handle("GET", "/personal_access_tokens/self", func(c call) { answer(c, json.RawMessage(`{"scopes": ["api"], "active": true}`)) })
+	handle("GET", "/user", func(c call) {
+		answer(c, json.RawMessage(fmt.Sprintf(`{"username": "ptb-bot", "web_url": %q}`, g.ExternalURL+"/ptb-bot")))
+	})
 	handle("GET", "/projects", g.listProjects)
 	handle("GET", "/projects/{project}", func(c call) { answer(c, json.RawMessage(`{}`)) })
 	handle("GET", "/projects/{project}/repository/branches/{name}", g.branch)
+	handle("GET", "/projects/{project}/repository/branches", g.listBranches)
+	handle("GET", "/projects/{project}/protected_branches", g.listProtections)
+	handle("GET", "/projects/{project}/repository/commits/{sha}", g.commit)
+	handle("GET", "/projects/{project}/merge_requests", g.listMergeRequests)
+	handle("GET", "/projects/{project}/merge_requests/{iid}", g.describeMergeRequest)
 	handle("GET", "/projects/{project}/pipelines", g.listPipelines)
 	handle("GET", "/projects/{project}/merge_requests/{iid}/pipelines", func(c call) {
 		page(c, g.find(func(p *Pipeline) bool { return p.Target == c.number("project") && p.mergeRequest() == c.number("iid") }))
@@ -86,22 +96,11 @@ func (g *GitLab) find(wanted func(*Pipeline) bool) []*Pipeline {
 	return found
 }
 
-func (g *GitLab) listProjects(c call) {
-	var rows []json.RawMessage
-	for _, p := range g.projects {
-		parent := "null"
-		if p.ForkedFrom != 0 {
-			parent = fmt.Sprintf(`{"id": %d}`, p.ForkedFrom)
-		}
-		rows = append(rows, fmt.Appendf(nil, `{"id": %d, "path_with_namespace": %q, "forked_from_project": %s, "permissions": {"project_access": {"access_level": 30}}}`, p.ID, p.Path, parent))
+func (g *GitLab) plannedFailure(r *http.Request) int {
+	if g.Fail == nil {
+		return 0
 	}
-	page(c, rows)
-}
-
-func (g *GitLab) branch(c call) {
-	project, _ := g.project(c.number("project"))
-	name := c.PathValue("name")
-	answer(c, json.RawMessage(fmt.Sprintf(`{"default": %t, "protected": %t}`, name == "main", name == "main" || slices.Contains(project.Protected, name))))
+	return g.Fail(r)
 }
 
 // listPipelines by ref includes those of a merge request from that branch, and of a tag of that name.
@@ -116,10 +115,11 @@ func (g *GitLab) listPipelines(c call) {
 func describe(c call, p *Pipeline) {
 	detail := struct {
 		*Pipeline
+		Before  string     `json:"before_sha"`
 		Tag     bool       `json:"tag"`
 		Errors  string     `json:"yaml_errors,omitempty"`
 		Started *time.Time `json:"started_at"`
-	}{Pipeline: p, Tag: p.Tag, Started: &p.Created}
+	}{Pipeline: p, Before: p.before(), Tag: p.Tag, Started: &p.Created}
 	if p.Invalid {
 		detail.Errors, detail.Started = "jobs config should contain at least one visible job", nil
 	}
@@ -150,9 +150,18 @@ func (g *GitLab) stop(job *Job) {
 	}
 }
 
+// forbids answers 403 if the token may not cancel on the pipeline's ref.
+func (g *GitLab) forbids(c call, p *Pipeline) bool {
+	project, _ := g.project(p.Project)
+	if !project.letsCancelOn(p.Ref) {
+		c.fail(http.StatusForbidden)
+	}
+	return !project.letsCancelOn(p.Ref)
+}
+
 func (g *GitLab) cancelPipeline(c call, p *Pipeline) {
 	p.cancelled = slices.DeleteFunc(p.cancelled, func(at time.Time) bool { return time.Since(at) > time.Minute })
-	if g.refuse(c, len(p.cancelled)) {
+	if g.forbids(c, p) || g.refuse(c, len(p.cancelled)) {
 		return
 	}
 	p.cancelled, g.cancels = append(p.cancelled, time.Now()), append(g.cancels, fmt.Sprint("pipeline ", p.ID))
@@ -171,6 +180,9 @@ func (g *GitLab) cancelJob(c call) {
 	}
 	for _, p := range g.find(func(p *Pipeline) bool { return p.Project == c.number("project") }) {
 		if i := slices.IndexFunc(p.Jobs, func(j *Job) bool { return j.ID == c.number("id") }); i >= 0 {
+			if g.forbids(c, p) {
+				return
+			}
 			g.cancels = append(g.cancels, fmt.Sprint("job ", p.Jobs[i].ID))
 			g.stop(p.Jobs[i])
 			c.WriteHeader(http.StatusCreated)

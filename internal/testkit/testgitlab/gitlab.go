@@ -3,10 +3,13 @@
 package testgitlab
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -17,12 +20,33 @@ import (
 // Token is the only one that the API accepts.
 const Token = "hunter2-api-token"
 
-// Project is a project that the token is a Developer of. Its default branch is main.
+// Project is a project that the token is a member of. Its default branch is main.
 type Project struct {
 	ID         int64
 	Path       string
 	ForkedFrom int64
-	Protected  []string // branches
+	Protected  []string // branches, besides main, to which no one may push and only Maintainers may merge
+
+	Role   int  // the token's access level; 0 stands for Developer
+	Shared bool // the token has that role through a group that the project is shared with
+	Frozen bool // not even Maintainers may merge to its protected branches
+}
+
+// The access levels.
+const (
+	Reporter   = 20
+	Developer  = 30
+	Maintainer = 40
+)
+
+func (p Project) role() int { return cmp.Or(p.Role, Developer) }
+
+func (p Project) protects(branch string) bool {
+	return branch == "main" || slices.Contains(p.Protected, branch)
+}
+
+func (p Project) letsCancelOn(branch string) bool {
+	return p.role() >= Developer && (!p.protects(branch) || p.role() >= Maintainer && !p.Frozen)
 }
 
 // Pipeline is a pipeline, with its jobs.
@@ -36,12 +60,16 @@ type Pipeline struct {
 	Created   time.Time `json:"created_at"`
 	Updated   time.Time `json:"updated_at"`
 	Tag       bool      `json:"-"` // lists leave these out
-	Invalid   bool      `json:"-"`
-	Target    int64     `json:"-"` // the merge request's project
-	Jobs      []*Job    `json:"-"`
-	Triggers  []*Job    `json:"-"`
-	Stubborn  bool      `json:"-"` // cancelling it answers 200 and does nothing
-	cancelled []time.Time
+	Before    string    `json:"-"` // the commit that the push replaced; empty for a new branch
+	SourceSHA string    `json:"-"` // for merged results, the source branch's commit
+	// MergeRequest is needed only in a fork, where a merge request's pipeline has the plain branch as its Ref.
+	MergeRequest int64  `json:"-"`
+	Invalid      bool   `json:"-"`
+	Target       int64  `json:"-"` // the merge request's project
+	Jobs         []*Job `json:"-"`
+	Triggers     []*Job `json:"-"`
+	Stubborn     bool   `json:"-"` // cancelling it answers 200 and does nothing
+	cancelled    []time.Time
 }
 
 // Job is a job.
@@ -57,12 +85,17 @@ type Job struct {
 // GitLab is the stand-in.
 type GitLab struct {
 	URL string
+	// ExternalURL is the address that it gives itself in webhooks and in the API. It starts as URL.
+	ExternalURL string
+	// Fail, if set, gives the status with which to refuse a call that needs the token, or 0 to answer it.
+	Fail func(*http.Request) int
 	// OnCancel hears of each job that gets cancelled.
 	OnCancel func(job int64)
 
 	mu        sync.Mutex
 	projects  []Project
 	pipelines []*Pipeline
+	pushes    []*Pipeline // in the order in which they were added, even if deleted since
 	cancels   []string
 	failures  []int
 
@@ -81,6 +114,7 @@ func New(projects ...Project) *GitLab {
 	}
 	g.server = httptest.NewUnstartedServer(g.api())
 	g.URL = "http://" + g.server.Listener.Addr().String()
+	g.ExternalURL = g.URL
 	g.server.Start()
 	return g
 }
@@ -102,8 +136,10 @@ func (g *GitLab) Change(change func()) {
 	change()
 }
 
-// Add makes a pipeline known.
-func (g *GitLab) Add(p *Pipeline) { g.Change(func() { g.pipelines = append(g.pipelines, p) }) }
+// Add makes a pipeline known, and its commit the head of its branch or merge request, whatever its id.
+func (g *GitLab) Add(p *Pipeline) {
+	g.Change(func() { g.pipelines, g.pushes = append(g.pipelines, p), append(g.pushes, p) })
+}
 
 // Delete deletes a pipeline, which sends no webhook.
 func (g *GitLab) Delete(p *Pipeline) {
@@ -129,8 +165,10 @@ func (g *GitLab) project(id int64) (Project, bool) {
 
 func (p *Pipeline) mergeRequest() (iid int64) {
 	_, _ = fmt.Sscanf(p.Ref, "refs/merge-requests/%d/", &iid)
-	return iid
+	return cmp.Or(iid, p.MergeRequest)
 }
+
+func (p *Pipeline) before() string { return cmp.Or(p.Before, strings.Repeat("0", 40)) }
 
 // Webhook is the pipeline's event, as it stands. A merge request's has only the source branch for its ref.
 func (g *GitLab) Webhook(p *Pipeline) []byte {
@@ -147,7 +185,8 @@ func (g *GitLab) Webhook(p *Pipeline) []byte {
 	}
 	quotedRef, _ := json.Marshal(ref)
 	return fmt.Appendf(nil, `{"object_kind": "pipeline", "merge_request": %s, "builds": %s,
-		"object_attributes": {"id": %d, "ref": %s, "tag": %t, "sha": %q, "source": %q, "status": %q, "stages": %s, "created_at": %q, "finished_at": null},
-		"project": {"id": %d, "path_with_namespace": %q, "default_branch": "main"}}`,
-		mergeRequest, builds, p.ID, quotedRef, p.Tag, p.SHA, p.Source, p.Status, stages, p.Created.UTC().Format(layout), p.Project, project.Path)
+		"object_attributes": {"id": %d, "ref": %s, "tag": %t, "sha": %q, "before_sha": %q, "source": %q, "status": %q, "stages": %s, "created_at": %q, "finished_at": null},
+		"project": {"id": %d, "path_with_namespace": %q, "web_url": %q, "default_branch": "main"}}`,
+		mergeRequest, builds, p.ID, quotedRef, p.Tag, p.SHA, p.before(), p.Source, p.Status, stages, p.Created.UTC().Format(layout), p.Project, project.Path,
+		g.ExternalURL+"/"+project.Path)
 }

@@ -130,17 +130,23 @@ func (e *execution) adopt(answer api.ConfigExecOutput) {
 
 // stages goes on after a cancel, which ends live, but not after a timeout, which ends both.
 func (e *execution) stages(live, timed context.Context) error {
-	err := e.stage(live, "prepare_script")
-	if err == nil {
-		err = e.stage(live, "get_sources")
-	}
-	if err != nil {
+	if err := e.stage(live, "prepare_script"); err != nil {
 		return err
 	}
-	err = e.stage(live, cmp.Or(e.runner.MainStage, "build_script"))
-	e.build.status = statusOf(err)
-	if len(e.build.AfterScript) > 0 {
-		_ = e.stage(timed, "after_script") // it can't fail the job
+	err := e.stage(live, "get_sources")
+	if err == nil && e.build.Cache {
+		err = e.stage(live, "restore_cache")
+	}
+	if err == nil && e.build.Dependencies {
+		err = e.stage(live, "download_artifacts")
+	}
+	// If one of those fails, after_script is skipped, but the uploads still run, on whatever the last job left.
+	if err == nil {
+		err = e.stage(live, cmp.Or(e.runner.MainStage, "build_script"))
+		e.build.status = statusOf(err)
+		if len(e.build.AfterScript) > 0 {
+			_ = e.stage(timed, "after_script") // it can't fail the job
+		}
 	}
 	if upload := "upload_artifacts_on_success"; len(e.build.JUnit) > 0 {
 		if err != nil {

@@ -20,22 +20,25 @@ type Pipeline struct {
 	Ref, Source    string
 	Tag, Protected bool
 	Created        time.Time
-	// MergeRequestProject is set for a merge request, whose Ref is then refs/merge-requests/N/head.
-	MergeRequestProject int64
+	Before         string // the commit that the push replaced; empty for a new branch
+	// These are set for a merge request. Its Ref is refs/merge-requests/N/head or /merge, except in a fork, where it is the branch.
+	MergeRequest, MergeRequestProject int64
+	SourceSHA                         string // for merged results
 }
 
 // Job is a job's definition, and its identity.
 type Job struct {
 	Pipeline
-	ID           int64
-	Name         string
-	Index, Total int      // CI_NODE_INDEX and CI_NODE_TOTAL; 0 if it isn't parallel
-	Variables    []string // NAME=value
-	Script       []string
-	AfterScript  []string
-	JUnit        []string // artifacts:reports:junit
-	Image        string
-	Timeout      time.Duration // an hour by default
+	ID                  int64
+	Name                string
+	Index, Total        int      // CI_NODE_INDEX and CI_NODE_TOTAL; 0 if it isn't parallel
+	Variables           []string // NAME=value
+	Script              []string
+	AfterScript         []string
+	JUnit               []string // artifacts:reports:junit
+	Cache, Dependencies bool     // whether it has the stages restore_cache and download_artifacts
+	Image               string
+	Timeout             time.Duration // an hour by default
 
 	server string // the runner's ServerURL
 }
@@ -70,6 +73,14 @@ func (j Job) With(variables ...string) Job {
 // Token is the job's CI_JOB_TOKEN.
 func (j Job) Token() string { return fmt.Sprint("job-token-", j.ID) }
 
+// before is all zeros for a new branch, and for a merge request.
+func (p Pipeline) before() string {
+	if p.Before == "" || p.Source != "push" {
+		return strings.Repeat("0", 40)
+	}
+	return p.Before
+}
+
 func (j Job) timeout() time.Duration { return cmp.Or(j.Timeout, time.Hour) }
 
 // variables are GitLab's own, and then the job's, unexpanded.
@@ -95,9 +106,10 @@ CI_REPOSITORY_URL=%[5]s`, j.Pipeline.ID, project, j.ID, j.Created.Add(20*time.Se
 		"CI_PROJECT_PATH_SLUG="+slug(j.ProjectPath), "CI_PROJECT_NAMESPACE="+path.Dir(j.ProjectPath), "CI_PROJECT_URL="+project,
 		"CI_PROJECT_VISIBILITY=private", "CI_DEFAULT_BRANCH=main", "CI_CONFIG_PATH=.gitlab-ci.yml", "CI_API_V4_URL="+server+"/api/v4",
 		"CI_PIPELINE_IID=12", "CI_PIPELINE_SOURCE="+j.Source, "CI_PIPELINE_CREATED_AT="+created,
-		"CI_COMMIT_SHA="+j.SHA, "CI_COMMIT_SHORT_SHA="+j.SHA[:8], "CI_COMMIT_BEFORE_SHA="+strings.Repeat("0", 40))
+		"CI_COMMIT_SHA="+j.SHA, "CI_COMMIT_SHORT_SHA="+j.SHA[:8], "CI_COMMIT_BEFORE_SHA="+j.before())
 	if j.MergeRequestProject != 0 {
-		all = append(all, "CI_COMMIT_REF_NAME=feature", fmt.Sprint("CI_MERGE_REQUEST_PROJECT_ID=", j.MergeRequestProject))
+		all = append(all, "CI_COMMIT_REF_NAME=feature", fmt.Sprint("CI_MERGE_REQUEST_PROJECT_ID=", j.MergeRequestProject),
+			fmt.Sprint("CI_MERGE_REQUEST_IID=", j.MergeRequest), "CI_MERGE_REQUEST_SOURCE_BRANCH_SHA="+j.SourceSHA)
 	} else {
 		all = append(all, "CI_COMMIT_REF_NAME="+j.Ref, "CI_COMMIT_REF_SLUG="+slug(j.Ref), "CI_COMMIT_BRANCH="+j.Ref)
 	}
@@ -134,6 +146,7 @@ type response struct {
 		RepoURL   string `json:"repo_url"`
 		Ref       string `json:"ref"`
 		SHA       string `json:"sha"`
+		BeforeSHA string `json:"before_sha"`
 		RefType   string `json:"ref_type"`
 		Protected bool   `json:"protected"`
 	} `json:"git_info"`
@@ -167,6 +180,7 @@ func (j Job) response() ([]byte, error) {
 	r := response{ID: j.ID, Token: j.Token(), Steps: []step{{"script", j.Script}, {"after_script", j.AfterScript}}}
 	r.JobInfo.Name, r.JobInfo.PipelineID, r.JobInfo.ProjectID, r.JobInfo.ProjectPath = j.Name, j.Pipeline.ID, j.Project, j.ProjectPath
 	r.GitInfo.RepoURL, r.GitInfo.Ref, r.GitInfo.SHA, r.GitInfo.RefType, r.GitInfo.Protected = j.RepoURL, j.Ref, j.SHA, "branch", j.Protected
+	r.GitInfo.BeforeSHA = j.before()
 	if j.Tag {
 		r.GitInfo.RefType = "tag"
 	}

@@ -18,6 +18,7 @@ type Repo struct {
 	Dir     string
 	Project int64
 	server  *httptest.Server
+	pushed  string // the last commit
 }
 
 var gitEnv = []string{"GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1"}
@@ -62,9 +63,11 @@ func (r *Repo) Push() (Pipeline, error) {
 	_, addErr := r.Git("add", "-A")
 	_, commitErr := r.Git("commit", "-q", "--allow-empty", "-m", "Start")
 	sha, err := r.Git("rev-parse", "HEAD")
+	before := r.pushed
+	r.pushed = sha
 	return Pipeline{
 		ID: NextID(), Project: r.Project, ProjectPath: fmt.Sprint("acme/shop", r.Project), RepoURL: r.server.URL + "/.git",
-		SHA: sha, Ref: "feature", Source: "push", Created: time.Now(),
+		SHA: sha, Before: before, Ref: "feature", Source: "push", Created: time.Now(),
 	}, errors.Join(addErr, commitErr, err)
 }
 

@@ -89,8 +89,7 @@ if kind == 'show' then
   local pipelines, jobs = everything()
   local out = {}
   for pid, p in pairs(pipelines) do
-    out[#out + 1] = cjson.encode({ ID = pid, SHA = p[SHA], Mode = mode(p), Active = active(p), Spared = spared(pid, p) or '',
-      CreatedUnix = p[CREATED], Outcome = p[CANCELLED] and 'ptb cancelled it, because a newer pipeline replaced it' or '' })
+    out[#out + 1] = cjson.encode({ ID = pid, SHA = p[SHA], Mode = mode(p), Active = active(p), Spared = spared(pid, p) or '' })
   end
   for job, value in pairs(jobs) do
     local job_id, status, flag = value:match('^(%d+)(%a)(%a?)$')
