@@ -123,8 +123,8 @@ func StartRedisCluster(program string, firstSlots ...int) (nodes []*Redis, err e
 	}
 	return nodes, waitFor(func() error {
 		for _, node := range nodes {
-			if info := node.Client.ClusterInfo(ctx).Val(); !strings.Contains(info, "cluster_state:ok") {
-				return errors.New(info)
+			if err := seesWholeCluster(node); err != nil {
+				return err
 			}
 		}
 		return nil
@@ -139,8 +139,18 @@ func StartClusterReplica(nodes []*Redis, master *Redis) (*Redis, error) {
 		return nil, err
 	}
 	return replica, waitFor(func() error {
+		if err := seesWholeCluster(replica); err != nil {
+			return err
+		}
 		return replica.Client.ClusterReplicate(ctx, master.Client.ClusterMyID(ctx).Val()).Err()
 	}, nil)
+}
+
+func seesWholeCluster(node *Redis) error {
+	if info := node.Client.ClusterInfo(context.Background()).Val(); !strings.Contains(info, "cluster_state:ok") {
+		return errors.New(info)
+	}
+	return nil
 }
 
 func startClusterNode(program string, others []*Redis) (*Redis, error) {
