@@ -31,11 +31,12 @@ func exitCode(err error) (int, error) {
 type mainScript struct {
 	*Driver
 	text, stage string
+	summary     *worker.Summary // of the driver's own worker
 }
 
 // runMain is green only if the node has done its whole part.
 func (d *Driver) runMain(ctx context.Context, text, stage string) error {
-	script := mainScript{Driver: d, text: text, stage: stage}
+	script := mainScript{Driver: d, text: text, stage: stage, summary: &worker.Summary{}}
 	checkout, _ := d.job.Checkout()
 	known := checkout != "" && d.job.Pipeline != 0 && d.job.Project != 0 && !d.job.PipelineCreated.IsZero()
 	switch {
@@ -56,6 +57,11 @@ func (d *Driver) runMain(ctx context.Context, text, stage string) error {
 		run = script.loop
 	}
 	code, err := run(ctx, coordinator)
+	if outcome := worker.OutcomeOf(ctx, code, err); outcome == worker.Stopped {
+		_ = script.summary.Say(d.log, outcome, nil) // the caller says why the job was stopped
+	} else {
+		err = script.summary.Say(d.log, outcome, err)
+	}
 	switch {
 	case err == nil && code != 0:
 		return &executor.JobFailure{Code: code}
@@ -93,6 +99,7 @@ func (s mainScript) describe() api.Job {
 func (s mainScript) ownWorker(coordinator api.Coordinator) (w worker.Worker, err error) {
 	w = worker.Worker{
 		Name: rand.Text(), Job: s.describe(), Mode: s.plan.mode, Coordinator: coordinator, Disk: s.scripts(s.stage), Log: s.log, Version: s.version,
+		Summary: s.summary,
 	}
 	w.Settings, err = worker.ReadSettings(func(name string) string { return variable(s.job, name) }, w.Job)
 	return w, err
@@ -167,6 +174,7 @@ func (s mainScript) watch(ctx context.Context, coordinator *coordinator) (int, e
 	for _, scratch := range watcher.abandonedScratch() {
 		worker.MergeReports(ctx, jobfiles.Checkout{Disk: s.scripts(s.stage), Scratch: scratch}, s.log)
 	}
+	watcher.firstRelease.annotate(ctx)
 	unfinished := watcher.unfinished(s.plan.mustWork)
 	switch {
 	case err != nil:

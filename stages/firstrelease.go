@@ -18,7 +18,8 @@ type firstRelease struct {
 	worker  worker.Worker
 	listing jobfiles.Listing
 	feed    *worker.Feed
-	failure error // of the listing or the feed; it is final
+	batch   *worker.Batch // in hand
+	failure error         // of the listing or the feed; it is final
 	done    bool
 }
 
@@ -56,13 +57,27 @@ func (w *watcher) V1Next(ctx context.Context, session string, last *api.Result) 
 		return nil, old.failure
 	}
 	batch, err := old.feed.Next(ctx, last)
+	if last != nil && old.batch != nil {
+		old.worker.Summary.Count(old.batch, last.ExitCode)
+	}
+	old.batch = batch
 	if batch != nil {
+		old.worker.Summary.Took(batch.Files)
 		return &api.V1Batch{Batch: batch.Batch, Files: batch.Files, NotFiles: batch.NotFiles, Title: batch.Title}, nil
 	}
 	old.failure, old.done = err, err == nil
-	old.feed.Summarize(err != nil)
+	old.feed.ShowBatches(err != nil)
 	if old.done {
 		_, err = w.End(ctx, api.EndRequest{Worker: session})
 	}
 	return nil, err
+}
+
+// annotate comes after the job's script, since the driver can run only one script at a time.
+func (old *firstRelease) annotate(ctx context.Context) {
+	old.Lock()
+	defer old.Unlock()
+	if old.feed != nil {
+		old.worker.Annotate(ctx)
+	}
 }

@@ -28,8 +28,17 @@ spec:
   variables:
     PTB_URL: "$[[ inputs.url ]]"
     EXPECTED_PTB_SHA256: "$[[ inputs.sha256 ]]"
+    PTB_ANNOTATIONS: .ptb-annotations.json
+  # GitLab shows the links in this file on the job's page. `extends` merges it with a job's own reports.
+  artifacts:
+    reports:
+      annotations: .ptb-annotations.json
   before_script:
     - |
+      # Start with no links, so that the file exists even if ptb never writes it, and holds none of an
+      # earlier job's. With PTB_BATCH set, the runner's driver has already written this job's link.
+      [ -n "${PTB_BATCH-}" ] || { echo '{}' >"$CI_PROJECT_DIR/.ptb-annotations.json"; } 2>/dev/null || true
+
       # Download ptb, unless the runner or the image provides it.
       ptb_download() (
         fail() { printf 'ptb: %s\n' "$*" >&2; exit 1; }
@@ -115,6 +124,7 @@ spec:
   variables:
     GIT_STRATEGY: none
   dependencies: []
+  artifacts: null
   cache: []
   services: []
   after_script: []

@@ -109,6 +109,7 @@ func workerCommand(mode balance.Mode, usage string) *cli.Command {
 			textFlag("replay", "`WHAT` a retried job runs: all of its share, which is the default, or only what failed"),
 			textFlag("fail-fast", "stop all nodes once `N` cases have failed, or without --framework N batches"),
 			wordsFlag("reports", "`PATTERNS` of the JUnit reports to learn from and merge"),
+			textFlag("annotations", "write the link to the run's page to `FILE`, from the top of the repository, for artifacts:reports:annotations"),
 			wordsFlag("accept-exit-code", "count `CODE` as success, such as pytest's 5 for a batch with no selected tests"),
 			switchFlag("no-append", "don't append the files; the command reads PTB_FILES or PTB_FILES_PATH"),
 		},
@@ -120,7 +121,9 @@ func workerCommand(mode balance.Mode, usage string) *cli.Command {
 			if at := slices.Index(os.Args, "--"); at > len(os.Args)-c.NArg() && (c.IsSet("glob") || c.IsSet("exclude") || c.IsSet("reports") || c.IsSet("keep-whole")) {
 				return fmt.Errorf("%q is before the --, and is no flag; put each pattern in quotes, so that the shell doesn't expand it", c.Args().First())
 			}
-			newFlags := slices.DeleteFunc(c.LocalFlagNames(), func(name string) bool { return slices.Contains([]string{"accept-exit-code", "no-append", "url"}, name) })
+			newFlags := slices.DeleteFunc(c.LocalFlagNames(), func(name string) bool {
+				return slices.Contains([]string{"accept-exit-code", "annotations", "no-append", "url"}, name)
+			})
 			code, err := worker.Command{Mode: mode, Args: c.Args().Slice(), Variables: variables(c), NewFlags: newFlags, Log: jobLog, Version: version}.Run(c.Context)
 			return exit{code, err}
 		},

@@ -58,7 +58,7 @@ func finish(err error) int {
 	if failure, ok := errors.AsType[*executor.JobFailure](err); ok {
 		err = failure.Reason
 	}
-	if err != nil {
+	if _, said := errors.AsType[joblog.Said](err); err != nil && !said {
 		joblog.Log{Writer: os.Stderr}.Say("%v", err)
 	}
 	return code

@@ -33,6 +33,7 @@ type componentJob struct {
 	Variables             map[string]string
 	BeforeScript          []string `yaml:"before_script"`
 	Script                []string
+	Artifacts             *struct{ Reports map[string]string }
 }
 
 // component fills in the inputs, each NAME=value, as GitLab does: in the parsed
@@ -137,7 +138,7 @@ func (b toolbox) expect(green bool, inputs, env []string, words ...string) {
 		b.Errorf("with %q and %q, the job ended with %v:\n%s", inputs, env, err, out)
 	}
 	b.says(string(out), words...)
-	if left := ts.Must(os.ReadDir(b.checkout))(b); len(left) > 0 {
+	if left := ts.Must(os.ReadDir(b.checkout))(b); len(left) != 1 || left[0].Name() != ".ptb-annotations.json" {
 		b.Errorf("the checkout has %v", left)
 	}
 }
@@ -266,7 +267,7 @@ func TestTheComponentsVerifyJob(t *testing.T) {
 	if got, want := fmt.Sprint(job.Extends, " ", job.Stage, " ", job.Image, job.Rules, job.Script), `.balanced .post tools[{"true" == "true"}] [ptb verify]`; got != want {
 		t.Errorf("got %s, not %s", got, want)
 	}
-	if len(jobs) != 2 || jobs[".balanced"].Variables["PTB_URL"] != "https://ptb.example.com" {
+	if len(jobs) != 2 || job.Artifacts != nil || jobs[".balanced"].Variables["PTB_URL"] != "https://ptb.example.com" {
 		t.Errorf("got %+v", jobs)
 	}
 }

@@ -171,6 +171,7 @@ func TestGoRetriesOnlyTheFailedTests(t *testing.T) {
 	}}))[0]
 	s.ranExactly(r, "flaky", "flaky", "steady")
 	s.says(r.Log, "flaky: example.com/shop/cart: TestFlaky failed", "TestFlaky/kept:\nptb:       a [b]_test.go:6: out of luck", "total: (statements) 100.0%")
+	s.repeats(r, "flaky: ", nil, "flaky")
 	if report := read(t, s.out+"/junit.xml"); strings.Count(report, "<testcase") != 3 || strings.Contains(report, "<failure") {
 		t.Errorf("want three cases that passed in %s", report)
 	}

@@ -93,6 +93,7 @@ func (s jsSite) retriesSnapshotCases(f jsFramework, command string) {
 	s.recorded("other steady flaky namesake longer flaky namesake", r)
 	_, note, _ := strings.Cut(r.Log, "flaky: flaky/a"+f.extension)
 	s.says(note, "is [flaky]? failed, and then passed in retry 1", "flaky has bad luck", "flaky/a"+f.extension+":5:")
+	s.repeats(r, "flaky: ", s.setUp, "flaky", "namesake")
 	if _, retry, _ := strings.Cut(r.Log, "retry 1 of 2"); strings.Contains(strings.ToLower(retry), "obsolete") {
 		s.Errorf("the retry calls a snapshot obsolete: %s", r)
 	}
@@ -172,16 +173,17 @@ func TestVitestRetries(t *testing.T) {
 
 func TestPlaywrightRetries(t *testing.T) {
 	s := playwright.site(t, retryVersions, map[string]string{
-		"playwright.config.js": `module.exports = {workers: 1, globalTeardown: "./teardown.js", reporter: [["list"], ["junit", {outputFile: "junit.xml"}]]}`,
+		"playwright.config.js": `module.exports = {workers: 1, projects: [{name: "web (1)"}], globalTeardown: "./teardown.js", reporter: [["list"], ["junit", {outputFile: "junit.xml"}]]}`,
 		"teardown.js":          `const fs = require("fs")` + jsHelpers + `module.exports = () => { if (process.env.TEARDOWN) once("teardown") }`,
 		"flaky/a.spec.js": playwright.imports + jsHelpers + `test("steady", () => ran("steady"))
-			test.describe.serial("steps", () => { test("first", () => ran("first")); ` + flakyCase + `test("last", () => ran("last")) })`,
+			test.describe.serial("steps", {tag: "@slow"}, () => { test("first", () => ran("first")); ` + flakyCase + `test("last", () => ran("last")) })`,
 	})
 	job, kept := s.keepingCheckout("ptb split --framework playwright --retry-tests 2 -- playwright test")
 	r := s.green(job)[0]
 	s.recorded("steady first flaky first flaky last", r)
 	_, note, _ := strings.Cut(r.Log, "flaky: flaky/a.spec.js")
 	s.says(note, "steps › flaky failed, and then passed in retry 1", "flaky has bad luck", "flaky/a.spec.js:5:")
+	s.repeats(r, "flaky: ", s.setUp, "flaky")
 	s.reportPassed(4, kept+"/junit.xml")
 
 	s.staysRed(playwright, "playwright test", `test.afterAll("tidy up", () => once("hook"))`)

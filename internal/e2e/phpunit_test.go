@@ -198,6 +198,8 @@ func TestPHPUnitRetriesCasesWithTheirDependencies(t *testing.T) {
 		}}, install))[0]
 		s.ranExactly(r, "CartTest", "last", "makes", "makes", "size1", "size1", "size2", "uses", "uses")
 		s.says(r.Log, "flaky: tests/CartTest.php: CartTest::testUses failed", "ptb:   out of luck\nptb:   "+r.Checkout+"/tests/CartTest.php:6")
+		s.repeats(r, "CartTest::testSize", []string{install}, "size1")
+		s.repeats(r, "CartTest::testUses", []string{install}, "CartTest", "size1", "size2", "makes", "uses")
 		s.says(read(t, s.out+"/coverage"), "100.00% (2/2)")
 		report := read(t, s.out+"/junit.xml")
 		if s.omitsAll(report, "<failure", "<skipped"); strings.Count(report, "<testcase") != 6 {
@@ -205,7 +207,9 @@ func TestPHPUnitRetriesCasesWithTheirDependencies(t *testing.T) {
 		}
 
 		job := s.jobOf(recipe{Script: []string{"ptb split --framework phpunit --replay failed -- vendor/bin/phpunit"}}, install).With("ROUND=replay")
-		s.ranExactly(s.run(job), "CartTest", "TaxTest", "fails", "makes", "size1", "size2", "uses")
+		r = s.run(job)
+		s.ranExactly(r, "CartTest", "TaxTest", "fails", "makes", "size1", "size2", "uses")
+		s.repeats(r, "a/b (é)", []string{install, "export ROUND=again"}, "size1")
 		r = s.run(job.Retry().With("PTB_RETRY_TESTS=1"))
 		s.red(r, 1)
 		s.ranExactly(r, "fails", "fails", "last", "makes", "size1", "uses")

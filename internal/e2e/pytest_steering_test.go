@@ -153,7 +153,8 @@ func TestPytestRetriesAFlakyCase(t *testing.T) {
 			job.JUnit = []string{"junit.xml"}
 			r := s.run(job)
 			s.pytestPassed(r, "steady", "flaky", "flaky", "last")
-			s.says(r.Log, "flaky: test_shop.py: test_shop.py::test_flaky failed, and then passed", "test_shop.py:7: AssertionError: the moon is full")
+			s.says(r.Log, "flaky: test_shop.py::test_flaky failed, and then passed", "test_shop.py:7: AssertionError: the moon is full")
+			s.says(s.summary(r), "passed after", "it ran 1 file and 3 cases (1 flaky)")
 			if report := read(s, r.Artifacts+"/junit.xml"); strings.Count(report, "<testcase") != 3 || strings.Contains(report, "<failure") {
 				s.Errorf("expected three passed cases in %s", report)
 			}

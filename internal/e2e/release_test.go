@@ -236,6 +236,7 @@ func TestAQueueAndADriverOfDifferentReleases(t *testing.T) {
 		job := s.job(program + " queue -- ./record").Parallel(1)[0]
 		failed := host.run(fault(job, 1, "exit 7"))
 		s.red(failed, 7)
+		s.says(failed.Log, " failed after ", ": it ran 12 files\nptb: failed: batch 1, with exit code 7: ")
 		s.expectReplay(failed, host.run(job.Retry()))
 	}
 	t.Parallel()

@@ -118,6 +118,7 @@ func TestRubyRetriesFailedCases(t *testing.T) {
 		s.says(r.Log, "3 cases and 0 failures", "covered 83.3")
 		_, note, _ := strings.Cut(r.Log, p.flakyName+" failed, and then passed in retry 1")
 		s.says(note, "flaky is unlucky", fmt.Sprintf(p.path, "flaky")+":")
+		s.repeats(r, "flaky: ", nil, "flaky")
 
 		r = s.run(s.plain(p.queue("failing", "--retry-tests 1")))
 		s.red(r, 1, "running 3 failed cases again")

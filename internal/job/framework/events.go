@@ -30,6 +30,7 @@ type Event struct {
 	Text    string  `json:"text,omitempty"`
 	Untimed bool    `json:"untimed,omitempty"` // Seconds says nothing of the file, as when its result came from a cache
 	Cases   []Case  `json:"cases,omitempty"`
+	Hints           // of a failed case
 }
 
 // Case is a selected case of a file. Its name must be the same on every node. Cases of one name stay together.

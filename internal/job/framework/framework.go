@@ -16,6 +16,8 @@ type Framework interface {
 	Describe() Description
 	// Prepare turns the job's command into that of one process.
 	Prepare(Setup) (Launch, error)
+	// Repeat turns the job's command into one that runs a single case, or as few more as the framework can select.
+	Repeat(Repetition) []string
 }
 
 // Lister is a framework that finds its own items, in place of a usual glob.

@@ -110,7 +110,7 @@ func (l *lister) listMatches(ctx context.Context) error {
 	if err := l.findUnentered(ctx, entries); err != nil {
 		return err
 	}
-	entries = slices.DeleteFunc(entries, func(e entry) bool { return e.mayBeFolder })
+	entries = slices.DeleteFunc(entries, func(e entry) bool { return e.mayBeFolder || path.Join(l.folder(), e.name) == l.Annotations })
 	var meant pattern
 	for _, glob := range l.Glob {
 		p := newPattern(glob)

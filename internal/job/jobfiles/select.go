@@ -20,6 +20,8 @@ type Selection struct {
 	AllowEmpty    bool
 	// ScriptBegan, if set, tells the files that the job's script has made from those that the job started with.
 	ScriptBegan time.Time
+	// Annotations is the absolute path of a file that ptb writes, and so is no test whatever the patterns say.
+	Annotations string
 }
 
 // NewSelection checks the values of PTB_GLOB, PTB_EXCLUDE and PTB_LIST.

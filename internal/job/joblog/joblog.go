@@ -32,3 +32,9 @@ func (l Log) Section(id string, collapsed bool, title string) (end func()) {
 	_, _ = fmt.Fprintf(l, "\x1b[0Ksection_start:%d:%s%s\r\x1b[0Kptb: %s\n", time.Now().Unix(), id, option, human.Text(title))
 	return func() { _, _ = fmt.Fprintf(l, "\x1b[0Ksection_end:%d:%s\r\x1b[0K\n", time.Now().Unix(), id) }
 }
+
+// Said is an error that the log already shows. It still decides the exit code.
+type Said struct{ Reason error }
+
+func (s Said) Error() string { return s.Reason.Error() }
+func (s Said) Unwrap() error { return s.Reason }

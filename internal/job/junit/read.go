@@ -160,14 +160,21 @@ func (r *reader) endCase() {
 		return
 	}
 	r.testcase = nil
-	if !c.isPlaceholder {
-		r.Cases++
-	}
 	match, foreign := fileOf(*c, r.suite(), r.namer)
 	r.Foreign = cmp.Or(r.Foreign, foreign)
 	r.credit(match, *c)
-	if r.visit != nil && match.File != "" && !c.isPlaceholder {
-		r.visit(Case{File: match.File, Class: c.class, Name: c.name, Seconds: c.Seconds})
+	if c.isPlaceholder {
+		return
+	}
+	r.Cases++
+	ended := Case{File: match.File, Class: c.class, Name: c.name, Seconds: c.Seconds}
+	if c.Failed {
+		r.Failed = append(r.Failed, ended)
+	} else if c.skipped {
+		r.Skipped++
+	}
+	if r.visit != nil && match.File != "" {
+		r.visit(ended)
 	}
 }
 

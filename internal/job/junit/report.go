@@ -32,6 +32,9 @@ type Report struct {
 	Files map[string]Timing
 	// Cases leaves out the placeholders that stand for a skipped module or a class without tests.
 	Cases int
+	// Skipped and Failed are among those. A failed case has no file if the report doesn't show it.
+	Skipped int
+	Failed  []Case
 	// Untimed are the list's items whose file the report names, though it may not say which of its cases are theirs.
 	Untimed map[string]bool
 	// Outside are the job's files that ran, though they aren't in the batch.
@@ -59,6 +62,7 @@ func (r *Report) Add(other Report) {
 	for file, timing := range other.Files {
 		r.Files[file] = r.Files[file].plus(timing)
 	}
+	r.Skipped, r.Failed = r.Skipped+other.Skipped, append(r.Failed, other.Failed...)
 	maps.Copy(r.Untimed, other.Untimed)
 	maps.Copy(r.Outside, other.Outside)
 	r.Cases, r.Foreign, r.Framework = r.Cases+other.Cases, cmp.Or(r.Foreign, other.Foreign), cmp.Or(r.Framework, other.Framework)

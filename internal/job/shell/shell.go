@@ -2,11 +2,17 @@
 package shell
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
+	"unicode"
 )
 
-var plain = regexp.MustCompile(`^[\w@%+:,./-]+$`)
+var (
+	plain       = regexp.MustCompile(`^[\w@%+:,./-]+$`)
+	plainOption = regexp.MustCompile(`^[\w-][\w@%+:,./=-]*$`)
+	needsEscape = regexp.MustCompile(`[\p{Cc}'\\!]`)
+)
 
 // Quote makes one word of any text without a NUL.
 func Quote(text string) string {
@@ -23,6 +29,30 @@ func Join(words []string) string {
 		quoted[i] = Quote(word)
 	}
 	return strings.Join(quoted, " ")
+}
+
+// Line writes a command for people to copy from a log. Unlike Join, it leaves --name=value
+// unquoted, and writes control characters as escapes, so that the command stays on one line.
+func Line(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		switch {
+		case strings.ContainsFunc(word, unicode.IsControl):
+			quoted[i] = "$'" + needsEscape.ReplaceAllStringFunc(word, escapeBytes) + "'"
+		case i > 0 && plainOption.MatchString(word):
+			quoted[i] = word
+		default:
+			quoted[i] = Quote(word)
+		}
+	}
+	return strings.Join(quoted, " ")
+}
+
+func escapeBytes(text string) (escaped string) {
+	for _, b := range []byte(text) {
+		escaped += fmt.Sprintf(`\%03o`, b)
+	}
+	return escaped
 }
 
 // Argument keeps a name from being read as an option.

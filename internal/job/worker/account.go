@@ -36,9 +36,14 @@ type entry struct {
 type ending struct {
 	outcome framework.Kind // a failure outweighs a pass, and that a skip
 	message string         // of the first failure
+	hints   framework.Hints
 	seconds float64
-	flaky   bool // it failed, and has passed since
+	times   int // how many cases have the name
+	// passedIn is the retry in which it passed, if it had failed.
+	passedIn int
 }
+
+func (c *ending) flaky() bool { return c.passedIn > 0 }
 
 func newAccount(files []framework.File, selections []balance.Selection) *account {
 	a := &account{byName: map[string][]*entry{}}
@@ -90,12 +95,12 @@ func (e *entry) ending(name string) *ending {
 
 func (e *entry) endCase(event framework.Event) (err error) {
 	if e.plan != nil {
-		event.Seconds, err = e.plan.ended(event)
+		err = e.plan.ended(event)
 	}
 	c := e.ending(event.Case)
-	c.seconds += event.Seconds
+	c.seconds, c.times = c.seconds+event.Seconds, c.times+1
 	if event.Kind == framework.Failed {
-		c.message = cmp.Or(c.message, event.Text[:min(len(event.Text), balance.MaxMessage)])
+		c.message, c.hints = cmp.Or(c.message, event.Text[:min(len(event.Text), balance.MaxMessage)]), event.Hints
 	}
 	if c.outcome != framework.Failed && event.Kind != framework.Skipped {
 		c.outcome = event.Kind

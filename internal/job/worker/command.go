@@ -30,7 +30,14 @@ type Command struct {
 func (c Command) Run(ctx context.Context) (int, error) {
 	ctx, stop := untilSignal(ctx)
 	defer stop()
-	code, err := c.run(ctx)
+	summary := &Summary{}
+	code, err := c.run(ctx, summary)
+	code, err = c.ending(ctx, code, err)
+	return code, summary.Say(c.Log, OutcomeOf(ctx, code, err), err)
+}
+
+// ending gives the code to exit with, and the error to show.
+func (c Command) ending(ctx context.Context, code int, err error) (int, error) {
 	s, wasSignalled := errors.AsType[signalled](context.Cause(ctx))
 	own, hasOwnCode := errors.AsType[stopped](err)
 	switch {
@@ -58,7 +65,7 @@ func (c Command) driverIsStopping(ctx context.Context) bool {
 	return api.CodeOf(err) == api.Unavailable
 }
 
-func (c Command) run(ctx context.Context) (int, error) {
+func (c Command) run(ctx context.Context, summary *Summary) (int, error) {
 	client, err := Connect(c.Variables, c.Log)
 	if err != nil {
 		return 0, err
@@ -69,11 +76,11 @@ func (c Command) run(ctx context.Context) (int, error) {
 		defer own.removeScratch(ctx, c.Log)
 		watcher = own
 	}
-	w := Worker{Name: rand.Text(), Mode: c.Mode, Coordinator: client, Disk: jobfiles.Local{}, Log: c.Log, Version: c.Version}
+	w := Worker{Name: rand.Text(), Mode: c.Mode, Coordinator: client, Disk: jobfiles.Local{}, Log: c.Log, Version: c.Version, Summary: summary}
 	w.Job, err = watcher.Start(ctx, api.StartRequest{Worker: w.Name, Mode: c.Mode})
 	switch api.CodeOf(err) {
 	case api.NoRoute:
-		return c.runForFirstRelease(ctx, client)
+		return c.runForFirstRelease(ctx, client, summary)
 	case api.Unavailable:
 		return 0, fmt.Errorf("%w; where its socket can't be shared, set PTB_MODE: rerun, or unset %s and set PTB_URL", err, api.SocketVariable)
 	}
@@ -140,7 +147,7 @@ func (c Command) warnOfUnknownVariables() {
 }
 
 // runForFirstRelease takes batches from a driver that does the listing and the joining itself.
-func (c Command) runForFirstRelease(ctx context.Context, driver *api.Client) (int, error) {
+func (c Command) runForFirstRelease(ctx context.Context, driver *api.Client, summary *Summary) (int, error) {
 	if c.Mode != balance.Queue || len(c.NewFlags) > 0 || c.Variables.text("PTB_FRAMEWORK") != "" {
 		return 0, fmt.Errorf("the runner's driver is too old for `ptb %s`; upgrade ptb on this host", strings.Join(append([]string{string(c.Mode)}, c.NewFlags...), " --"))
 	}
@@ -154,7 +161,9 @@ func (c Command) runForFirstRelease(ctx context.Context, driver *api.Client) (in
 	}
 	r := start.Reports
 	reports := jobfiles.Reports{Checkout: jobfiles.Checkout{Disk: jobfiles.Local{}, Root: r.Root, Dir: r.Dir, Scratch: r.Scratch}, Declared: r.Declared, Chosen: r.Chosen}
-	return (&loop{source: firstRelease{driver, start.Session}, tests: tests, mode: c.Mode, reports: reports, log: c.Log}).drain(ctx)
+	summary.begin("this node")
+	summary.idle = "" // that driver says why itself
+	return (&loop{source: firstRelease{driver, start.Session}, tests: tests, mode: c.Mode, reports: reports, log: c.Log, summary: summary}).drain(ctx)
 }
 
 type firstRelease struct {

@@ -35,7 +35,6 @@ type Feed struct {
 	replays  int
 	alone    bool // it no longer asks the coordinator
 	suspects []balance.Case
-	page     string // as in api.JoinAnswer
 
 	batches []*Batch // handed out
 	codes   []int    // of those that have ended
@@ -60,12 +59,21 @@ func (w Worker) Join(ctx context.Context, listing jobfiles.Listing) (*Feed, erro
 		request.Digest, request.Files = nil, api.WireFiles(listing.Files)
 		answer, err = w.Coordinator.Join(ctx, request)
 	}
-	f := &Feed{worker: w, listing: listing, replays: answer.Replays, suspects: answer.Suspects, page: answer.Page}
+	f := &Feed{worker: w, listing: listing, replays: answer.Replays, suspects: answer.Suspects}
 	if err != nil {
-		return f, f.goOnAlone(ctx, err)
+		if err := f.goOnAlone(ctx, err); err != nil {
+			return f, err
+		}
 	}
-	w.Log.Say("node %d of %d of %s, in %s mode (ptb %s); %s in all, %d new",
-		w.Place.Node, w.Place.Nodes, w.Place.Group, w.Mode, w.Version, human.Count(len(listing.Files), "file"), answer.NewFiles)
+	w.Summary.begin(fmt.Sprintf("node %d of %d of %s", w.Place.Node, w.Place.Nodes, w.Place.Group))
+	if len(listing.Files) == 0 {
+		w.Summary.idle = "no file is selected, which PTB_ALLOW_EMPTY allows"
+	}
+	if !f.alone {
+		w.Log.Say("%s, in %s mode (ptb %s); %s in all, %d new", w.Summary.node, w.Mode, w.Version, human.Count(len(listing.Files), "file"), answer.NewFiles)
+		w.Summary.page = findPage(answer.Page, w.Server)
+		w.Summary.page.say(w.Log)
+	}
 	return f, nil
 }
 
@@ -247,24 +255,16 @@ func (f *Feed) everythingElse(last *api.Result) *Batch {
 	return &Batch{Delivery: jobfiles.Delivery{Files: rest}, Title: "running all " + human.Count(len(rest), "remaining file")}
 }
 
-// Summarize says that the node had nothing to run or, if it failed, which batches it had.
-func (f *Feed) Summarize(failed bool) {
+// ShowBatches says what a retry has left out of its batches. If the node has failed it lists
+// them, so that someone without database access can repeat a failure that depends on order.
+func (f *Feed) ShowBatches(failed bool) {
 	if narrowed := slices.DeleteFunc(slices.Clone(f.batches), func(b *Batch) bool { return !b.Narrowed }); len(narrowed) > 0 {
 		f.worker.Log.Say("--replay failed left out what an earlier attempt had passed in %s, so this job's reports and coverage lack those tests", human.Count(len(narrowed), "batch"))
+		f.worker.Summary.idle = "an earlier attempt has passed all of this node's files"
 	}
-	switch {
-	case len(f.batches) > 0 && failed:
-		f.showBatches()
-	case len(f.batches) > 0 || failed:
-	case len(f.listing.Files) == 0:
-		f.worker.Log.Say("nothing to run: no file is selected, which PTB_ALLOW_EMPTY allows")
-	default:
-		f.worker.Log.Say("nothing to run: the other nodes have all the files, so the tests are skipped here")
+	if len(f.batches) == 0 || !failed {
+		return
 	}
-}
-
-// showBatches lets someone without database access repeat a failure that depends on order.
-func (f *Feed) showBatches() {
 	log, room := f.worker.Log, 1<<20 // GitLab cuts a log off at 4 MB by default
 	defer log.Section("ptb_batches", true, "this node's batches in order; to repeat them, give each line's files to the test command")()
 	for i, batch := range f.batches {

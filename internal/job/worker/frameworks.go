@@ -61,8 +61,8 @@ func withDefaults(ctx context.Context, v Variables, f framework.Framework, args 
 	if err != nil {
 		return v, err
 	}
-	if relative, err := filepath.Rel(realPath(checkout), realPath(here)); dir == "" && err == nil {
-		dir = relative
+	if dir == "" {
+		dir = workplaceIn(checkout).folder
 	}
 	if lister, ok := f.(framework.Lister); ok && !v.selects() {
 		if strings.Contains(" "+v("PTB_EXCLUDE"), " .") {

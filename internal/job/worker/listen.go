@@ -87,6 +87,9 @@ func (s *session) hear(ctx context.Context, event framework.Event) {
 	case framework.Ask:
 		s.asked(ctx, event)
 	case framework.Began, framework.Passed, framework.Failed, framework.Skipped, framework.Finished, framework.Ignored, framework.Broken:
+		if event.Kind == framework.Failed {
+			event.Text = s.secrets.Mask(event.Text)
+		}
 		if err := s.account.add(event); err != nil {
 			s.fail("%v", err)
 		}

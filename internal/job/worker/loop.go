@@ -13,6 +13,7 @@ import (
 	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
 	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
+	"gitlab.com/ptb-ci/ptb/internal/job/junit"
 )
 
 // Tests is what runs a batch: a command, or under the driver the job's whole script.
@@ -38,6 +39,7 @@ type loop struct {
 	mode     balance.Mode
 	reports  jobfiles.Reports
 	log      joblog.Log
+	summary  *Summary
 	deadline time.Time
 
 	runs             int  // of the tests
@@ -112,6 +114,7 @@ func MergeReports(ctx context.Context, checkout jobfiles.Checkout, log joblog.Lo
 func (l *loop) runBatch(ctx context.Context, batch *Batch) (*api.Result, error) {
 	parts, result := l.tests.Parts(batch.Delivery), &api.Result{NoCases: l.reports.Expected() || l.session != nil}
 	l.setAside = l.setAside || l.reports.Expected() && (l.mode != balance.Split || len(parts) > 1)
+	l.summary.Took(batch.Files)
 	if l.session != nil {
 		l.session.take(batch)
 	}
@@ -135,9 +138,11 @@ func (l *loop) runBatch(ctx context.Context, batch *Batch) (*api.Result, error) 
 			continue
 		}
 		result.Seconds += time.Since(began).Seconds()
+		var report junit.Report
 		if l.reports.Expected() {
-			l.readReports(ctx, part.Files, code, result)
+			report = l.readReports(ctx, part.Files, code, result)
 		}
+		l.summarize(part, code, report)
 	}
 	return result, nil
 }

@@ -128,13 +128,12 @@ func (p *plan) answer(name string) (dropped []string) {
 	return dropped
 }
 
-// ended returns a case's seconds, by the worker's own clock if the adapter gives none.
-func (p *plan) ended(event framework.Event) (seconds float64, err error) {
-	seconds = event.Seconds
+// ended learns the file's pace from a case. An error means that the case wasn't this node's to run.
+func (p *plan) ended(event framework.Event) (err error) {
 	if event.Case == p.inHand {
-		seconds, p.inHand = cmp.Or(seconds, since(p.began)), ""
+		p.inHand = ""
 	}
-	p.pace.Guessed, p.pace.Took = p.pace.Guessed+p.guesses[event.Case], p.pace.Took+seconds
+	p.pace.Guessed, p.pace.Took = p.pace.Guessed+p.guesses[event.Case], p.pace.Took+event.Seconds
 	delete(p.guesses, event.Case)
 	switch u := p.of[event.Case]; {
 	case u == nil:
@@ -143,7 +142,7 @@ func (p *plan) ended(event framework.Event) (seconds float64, err error) {
 	case u.state == elsewhere && event.Kind != framework.Skipped && !unfit(event.Case):
 		err = fmt.Errorf("the case %q ran though ptb had left it out, so it may have run twice; list its file in --keep-whole", event.Case)
 	}
-	return seconds, err
+	return err
 }
 
 // left estimates the seconds of each waiting unit, and of all that has started. An overdue case counts only if it is to be believed.

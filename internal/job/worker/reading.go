@@ -14,7 +14,7 @@ import (
 )
 
 // readReports adds what the reports of one run say to its batch's result, and warns of what is amiss in them.
-func (l *loop) readReports(ctx context.Context, files []string, code int, result *api.Result) {
+func (l *loop) readReports(ctx context.Context, files []string, code int, result *api.Result) junit.Report {
 	order := 0
 	if l.setAside {
 		order = l.runs
@@ -59,6 +59,8 @@ func (l *loop) readReports(ctx context.Context, files []string, code int, result
 		}
 		l.log.Warn("the report leaves out %s of this batch: %s; if they have tests, %s", human.Count(len(unnamed), "file"), human.Some(unnamed), cause)
 	}
+	l.summary.uncounted = l.summary.uncounted || reading.Found == 0 || len(reading.Problems) > 0
+	return reading.Report
 }
 
 var javaScript = regexp.MustCompile(`\.[cm]?[jt]sx?$`)

@@ -36,7 +36,7 @@ func TestWarningsAboutReports(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var log strings.Builder
 			files, root := strings.Fields(c.batch), t.TempDir()
-			l := loop{log: joblog.Log{Writer: &log}, reports: jobfiles.Reports{
+			l := loop{summary: &Summary{}, log: joblog.Log{Writer: &log}, reports: jobfiles.Reports{
 				Checkout: jobfiles.Checkout{Disk: jobfiles.Local{}, Root: root, Scratch: t.TempDir()},
 				Declared: []string{"junit.xml"}, Listed: junit.NewMatcher(strings.Fields(c.batch + " spec/a_spec.rb")),
 			}}

@@ -19,6 +19,9 @@ func (s *session) addTo(result *api.Result, began time.Time) {
 	took, files := since(began)-s.retrying, 0.0
 	for _, e := range s.account.entries {
 		files += e.seconds
+	}
+	s.busy += files
+	for _, e := range s.account.entries {
 		s.addFile(result, e)
 	}
 	if s.boot {
@@ -53,7 +56,7 @@ func (s *session) addFile(result *api.Result, e *entry) {
 		switch {
 		case c.outcome == framework.Failed:
 			remembered.Outcome = balance.CaseFailed
-		case c.flaky:
+		case c.flaky():
 			remembered.Outcome = balance.CaseFlaky
 		case c.outcome == framework.Passed && s.suspects[remembered.Case]:
 			remembered.Outcome = balance.CasePassed
@@ -64,9 +67,11 @@ func (s *session) addFile(result *api.Result, e *entry) {
 	}
 }
 
-// caseSeconds leaves out a file that is too short for any run to cut.
+// caseSeconds leaves out a file that is too short for any run to cut. Without --cut, the times only let
+// a report say what cutting would gain, so they are sent for a file that took half of the node's time so far.
 func (s *session) caseSeconds(e *entry) map[string]float64 {
-	if !s.Cut || e.plan == nil || len(e.cases) > balance.MaxCases || !e.cut && e.seconds < 0.2 {
+	wanted := s.Cut && e.plan != nil || !s.Cut && s.warm() && 2*e.seconds >= s.busy
+	if !wanted || len(e.cases) > balance.MaxCases || !e.cut && e.seconds < 0.2 {
 		return nil
 	}
 	seconds := make(map[string]float64, len(e.cases))

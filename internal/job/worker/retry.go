@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"gitlab.com/ptb-ci/ptb/balance"
@@ -89,15 +88,13 @@ func (s *session) absorb(batch *account, try int) {
 		for _, name := range again.order {
 			c, now := e.ending(name), again.cases[name]
 			if c.outcome == framework.Failed && now.outcome == framework.Passed {
-				c.flaky = true
-				s.noteOnce("flaky: %s: %s failed, and then passed in retry %d. Its first failure:\n  %s", e.Name, name, try,
-					strings.ReplaceAll(cmp.Or(strings.TrimSpace(c.message), "see the output above"), "\n", "\n  "))
+				c.passedIn = try
 			}
 			if c.outcome == framework.Failed && now.outcome == framework.Skipped {
 				s.noteOnce("%s: %s failed, and its retry was skipped, so it still counts as failed", e.Name, name)
 			}
 			if now.outcome != framework.Skipped {
-				c.outcome, c.message = now.outcome, cmp.Or(c.message, now.message)
+				c.outcome, c.message, c.hints = now.outcome, cmp.Or(c.message, now.message), cmp.Or(c.hints, now.hints)
 			}
 		}
 	}

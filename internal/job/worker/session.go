@@ -17,6 +17,7 @@ import (
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
 	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
+	"gitlab.com/ptb-ci/ptb/internal/job/secrets"
 )
 
 // session is the Tests of a job with --framework. It keeps a warm framework's
@@ -38,6 +39,7 @@ type session struct {
 	seed      uint32 // as in framework.Setup
 	scratch   string
 	suspects  map[balance.Case]bool
+	secrets   secrets.Values
 	reportsOf processReports
 
 	// These are of the latest process.
@@ -64,6 +66,7 @@ type session struct {
 	oneBatch                     bool     // a warm framework has said that it can't stay
 	halted                       bool     // it takes no more
 	strayed                      bool     // the log has said that cases ran outside a batch
+	busy                         float64  // the seconds of its files so far
 	code                         int      // of the processes that have ended
 	failures                     []error  // that aren't a failed case
 	missed                       []string // files that no node runs, though the job expects them
@@ -80,7 +83,7 @@ type processReports struct {
 // begin tells the session of its run.
 func (s *session) begin(feed *Feed, reports processReports) {
 	w := feed.worker
-	s.began = time.Now()
+	s.began, s.secrets = time.Now(), secrets.Find(os.Environ())
 	s.feed, s.Recovery, s.reportsOf, s.scratch = feed, w.Recovery, reports, w.Job.Scratch
 	s.all, s.cutFiles, s.suspects = filesOf(w.Checkout(), feed.listing.Paths()), map[string][]string{}, map[balance.Case]bool{}
 	s.label = fmt.Sprintf("%.3x-%d", sha256.Sum256([]byte(w.Place.Group)), w.Place.Node)
@@ -128,6 +131,7 @@ func (s *session) take(b *Batch) {
 func (s *session) Run(ctx context.Context, checkout jobfiles.Checkout, d jobfiles.Delivery, stdout, stderr *os.File) (code int, err error) {
 	s.account, s.stdout, s.stderr = newAccount(filesOf(checkout, d.Files), s.batch.Selections), stdout, stderr
 	s.boot, s.retrying, s.faults = false, 0, 0
+	defer s.summarize()
 	for _, e := range s.account.entries {
 		e.cut = s.batch.Piece || len(e.selection.Except) > 0
 	}
@@ -191,7 +195,7 @@ func (s *session) remark() {
 		if e.ignored {
 			s.ignored = append(s.ignored, e.Name)
 		}
-		if e.cut && slices.ContainsFunc(e.order, func(name string) bool { return e.cases[name].outcome == framework.Failed || e.cases[name].flaky }) {
+		if e.cut && slices.ContainsFunc(e.order, func(name string) bool { return e.cases[name].outcome == framework.Failed || e.cases[name].flaky() }) {
 			s.noteOnce("%s was cut, so only some of its cases ran here. If they depend on each other, keep it whole with --keep-whole %s", e.Name, jobfiles.PatternFor(e.Name))
 		}
 		if len(e.stoppedCases()) > 0 {

@@ -44,6 +44,8 @@ func (f shellFramework) Prepare(s framework.Setup) (framework.Launch, error) {
 	return framework.Launch{Args: append([]string{"sh", "-c", shellAdapter, "sh"}, paths(s.Files)...), Env: env}, nil
 }
 
+func (shellFramework) Repeat(r framework.Repetition) []string { return []string{"sh", r.File, r.Case} }
+
 func TestASessionAccountsForEveryFile(t *testing.T) {
 	for why, c := range map[string]struct {
 		cold                 bool

@@ -21,7 +21,7 @@ var (
 	jobSets = []string{
 		"PTB_GLOB", "PTB_EXCLUDE", "PTB_LIST", "PTB_DIR", "PTB_ALLOW_EMPTY", "PTB_FRAMEWORK", "PTB_GROUP", "PTB_NODE", "PTB_MODE", "PTB_POLICY",
 		"PTB_TIMINGS_KEY", "PTB_REPORTS", "PTB_ON_ERROR", "PTB_ACCEPT_EXIT_CODE", "PTB_NO_APPEND",
-		"PTB_CUT", "PTB_KEEP_WHOLE", "PTB_RETRY_TESTS", "PTB_REPLAY", "PTB_FAIL_FAST",
+		"PTB_CUT", "PTB_KEEP_WHOLE", "PTB_RETRY_TESTS", "PTB_REPLAY", "PTB_FAIL_FAST", "PTB_ANNOTATIONS",
 		"PTB_URL", "PTB_ID_TOKEN", "PTB_SERVER_RETRY", "PTB_INTERRUPTIBLE", "PTB_AUTO_CANCEL",
 	}
 	// JobGets are the variables that ptb provides.
@@ -67,7 +67,9 @@ type Settings struct {
 	Policy     *api.Policy // nil for the admin's
 	TimingsKey string
 	Reports    []string
-	RunAll     bool // if the coordinator is away
+	RunAll     bool   // if the coordinator is away
+	Server     string // PTB_URL
+	JobID      string
 	Recovery
 	// WholeInMatrix says that the job is one of a matrix, and shares its files with no other.
 	WholeInMatrix bool
@@ -82,6 +84,12 @@ func ReadSettings(v Variables, job api.Job) (s Settings, err error) {
 	s.Place, placeErr = readPlace(v.text("PTB_GROUP"), v.text("PTB_NODE"), job.Place)
 	s.WholeInMatrix = job.InMatrix && v.text("PTB_NODE") == ""
 	s.Reports, s.TimingsKey = strings.Fields(v("PTB_REPORTS")), v.text("PTB_TIMINGS_KEY")
+	s.Server, s.JobID = v.text("PTB_URL"), v.text("CI_JOB_ID")
+	if file := v.text("PTB_ANNOTATIONS"); path.IsAbs(file) {
+		s.Selection.Annotations = path.Clean(file)
+	} else if file != "" {
+		s.Selection.Annotations = path.Join(job.Checkout, file)
+	}
 
 	var recoveryErr error
 	s.Recovery, recoveryErr = readRecovery(v)

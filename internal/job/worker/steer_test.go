@@ -41,7 +41,10 @@ done
 [ $UNCLEAN ] || say clean
 exit ${LAST_CODE:-0}`
 
-type steeredFramework struct{ cases, twist, out string }
+type steeredFramework struct {
+	shellFramework
+	cases, twist, out string
+}
 
 func (steeredFramework) Describe() framework.Description {
 	return framework.Description{Name: "shell", Warm: true, Cuts: true}
@@ -84,6 +87,7 @@ func (p *pipeline) steered(node int, f steeredFramework, variables ...string) Wo
 
 func (p *pipeline) work(w Worker) (a attempt) {
 	a.code, a.err = w.Work(p.Context(), w.session)
+	_ = w.Summary.Say(w.Log, OutcomeOf(p.Context(), a.code, a.err), nil)
 	out, _ := os.ReadFile(w.session.framework.(steeredFramework).out)
 	a.ran = strings.Fields(string(out))
 	return a
@@ -187,7 +191,7 @@ func TestRetryingFailedCases(t *testing.T) {
 		green       bool
 		tries       int
 	}{
-		"it passes at last":     {twist: flaky, green: true, tries: 3, says: "flaky: 00.test: b failed, and then passed in retry 2. Its first failure:\nptb:   it broke"},
+		"it passes at last":     {twist: flaky, green: true, tries: 3, says: "flaky: 00.test: b failed, and then passed in retry 2\nptb:   it broke\nptb:   repeat: "},
 		"it always fails":       {twist: `[ $name != b ] || outcome=failed`, tries: 3},
 		"it is then skipped":    {twist: flaky + `[ $PROCESS = 1 ] || [ $name != b ] || outcome=skipped`, tries: 3, says: "its retry was skipped"},
 		"a hook fails too":      {twist: flaky + `[ $PROCESS != 1 ] || UNCLEAN=1`, tries: 1, says: "outside any case"},

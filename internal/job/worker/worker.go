@@ -6,6 +6,7 @@ package worker
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 
 	"gitlab.com/ptb-ci/ptb/balance"
@@ -26,6 +27,7 @@ type Worker struct {
 	Disk        jobfiles.Disk
 	Log         joblog.Log
 	Version     string
+	Summary     *Summary // the worker fills it in, and its caller says it
 
 	session          *session // with --framework
 	heart            *heart   // nil for a `ptb queue` of the first release, whose driver does the joining
@@ -47,6 +49,9 @@ func (w Worker) Work(ctx context.Context, tests Tests) (code int, err error) {
 	}
 	w.heart = &heart{coordinator: w.Coordinator, place: w.Place}
 	feed, err := w.Join(ctx, listing)
+	if w.Annotate(ctx) && err == nil {
+		defer w.Annotate(ctx) // the tests, or under the driver the script, may replace the file with their own
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -64,13 +69,13 @@ func (w Worker) Work(ctx context.Context, tests Tests) (code int, err error) {
 	if reports.Expected() {
 		reports.Listed = junit.NewMatcher(listing.Paths())
 	}
-	l := &loop{source: feed, tests: tests, session: w.session, mode: w.Mode, reports: reports, log: w.Log, deadline: w.Job.Deadline}
+	l := &loop{source: feed, tests: tests, session: w.session, mode: w.Mode, reports: reports, log: w.Log, summary: w.Summary, deadline: w.Job.Deadline}
 	if w.session != nil {
 		w.session.begin(feed, l.processReports(ctx))
 	}
 	code, err = l.drain(ctx)
 	if ctx.Err() == nil || code != 0 { // after a cancel, the batches help only to repeat a failure
-		feed.Summarize(code != 0 || err != nil)
+		feed.ShowBatches(code != 0 || err != nil)
 	}
 	return code, err
 }
@@ -78,7 +83,8 @@ func (w Worker) Work(ctx context.Context, tests Tests) (code int, err error) {
 // List finds the job's files. If the driver has listed the same selection before the script began, that listing stands.
 func (w Worker) List(ctx context.Context) (jobfiles.Listing, error) {
 	s := w.Selection
-	if l := w.Job.Listed; l != nil && s.List == "" && slices.Equal(l.Glob, s.Glob) && slices.Equal(l.Exclude, s.Exclude) && l.Dir == w.Dir {
+	if l := w.Job.Listed; l != nil && s.List == "" && slices.Equal(l.Glob, s.Glob) && slices.Equal(l.Exclude, s.Exclude) && l.Dir == w.Dir &&
+		!slices.ContainsFunc(l.Files, func(f api.File) bool { return path.Join(w.Job.Checkout, w.Dir, f.Path) == s.Annotations }) {
 		return jobfiles.Listing{Files: api.PolicyFiles(l.Files), Unused: l.Unused, Unentered: l.Unentered}, nil
 	}
 	listing, err := w.Checkout().List(ctx, s)

@@ -67,7 +67,7 @@ func (p *pipeline) node(node int, mode balance.Mode, variables ...string) Worker
 	job := api.Job{Place: api.Place{Group: "test", Node: node, Nodes: 2}, Name: fmt.Sprintf("test %d/2", node), Checkout: p.root, Scratch: p.TempDir()}
 	return Worker{
 		Settings: ts.Must(ReadSettings(variablesOf(append(variables, "PTB_GLOB=*.test")...), job))(p),
-		Name:     rand.Text(), Job: job, Mode: mode, Coordinator: p.service, Disk: jobfiles.Local{}, Log: joblog.Log{Writer: &p.log},
+		Name:     rand.Text(), Job: job, Mode: mode, Coordinator: p.service, Disk: jobfiles.Local{}, Log: joblog.Log{Writer: &p.log}, Summary: &Summary{},
 	}
 }
 

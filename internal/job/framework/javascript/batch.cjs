@@ -179,11 +179,11 @@ class Batch {
    * @param {string} file
    * @param {string} name
    * @param {string[]} stacks of its errors
-   * @param {number} [seconds]
+   * @param {{project?: string, seconds?: number}} details
    */
-  caseEnded(outcome, file, name, stacks, seconds) {
+  caseEnded(outcome, file, name, stacks, { project, seconds }) {
     const text = outcome === "failed" ? stacks.map(failureText).join("\n") : undefined;
-    writeLine(this.#events, { event: outcome, file: this.#known(file), case: name, seconds, text });
+    writeLine(this.#events, { event: outcome, file: this.#known(file), case: name, project, seconds, text });
   }
 
   /** Says, once the framework has torn down, that nothing but cases has failed. An uncaught error before the process's end takes that back. */

@@ -180,10 +180,11 @@ class Reporter {
    */
   onTestFileResult(test, result) {
     const seconds = now() - (this.#began.get(runOf(test)) ?? now());
+    const project = test.context.config.displayName?.name;
     for (const { status, fullName, failureMessages } of result.testResults) {
       const outcome = status === "passed" || status === "failed" ? status : "skipped";
       // Jest also calls a case skipped if -t leaves it out. Counting those would make a misspelt -t green.
-      if (outcome !== "skipped" || !this.#config.testNamePattern) batch.caseEnded(outcome, test.path, caseName(test.context.config.displayName?.name, fullName), failureMessages);
+      if (outcome !== "skipped" || !this.#config.testNamePattern) batch.caseEnded(outcome, test.path, caseName(project, fullName), failureMessages, { project });
     }
     const obsolete = result.snapshot.unchecked > 0 && obsoleteBesides(result, "failed").length > 0;
     const unmatchedOutside = result.snapshot.unmatched > 0 && result.numFailingTests === 0;

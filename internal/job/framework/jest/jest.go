@@ -3,6 +3,7 @@ package jest
 
 import (
 	"embed"
+	"slices"
 
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 	"gitlab.com/ptb-ci/ptb/internal/job/framework/javascript"
@@ -22,4 +23,16 @@ func (Framework) Describe() framework.Description {
 // Prepare implements framework.Framework.
 func (Framework) Prepare(s framework.Setup) (framework.Launch, error) {
 	return javascript.Launch(s, "Jest", adapter)
+}
+
+// Repeat implements framework.Framework.
+func (Framework) Repeat(r framework.Repetition) []string {
+	args := append(javascript.Command(r, []string{"jest"}, "-t", "--testNamePattern"), "--runTestsByPath", r.File)
+	if r.Case != "" {
+		args = append(args, "-t", "^"+javascript.Title(r)+"$")
+	}
+	if r.Project != "" && !slices.Contains(args, "--selectProjects") {
+		args = append(args, "--selectProjects="+r.Project)
+	}
+	return args
 }

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 )
@@ -30,7 +29,8 @@ func (Framework) Prepare(s framework.Setup) (framework.Launch, error) {
 	}
 	bootstrap, _ := s.Option("--bootstrap")
 	return framework.Launch{
-		Args: append(withoutBootstrap(s.Args), "--bootstrap="+filepath.Join(s.Scratch, "adapter", "bootstrap.php")),
+		// PHPUnit 11 and later object to an option that is given twice.
+		Args: append(framework.WithoutOptions(s.Args, "--bootstrap"), "--bootstrap="+filepath.Join(s.Scratch, "adapter", "bootstrap.php")),
 		Env:  []string{"PTB_PHPUNIT_BOOTSTRAP=" + bootstrap, "PTB_PHPUNIT_COVERAGE=" + filepath.Join(s.Shared, "phpunit-coverage")},
 		After: func(emit func(framework.Event)) error {
 			if _, err := os.Stat(filepath.Join(s.Scratch, "loaded")); errors.Is(err, fs.ErrNotExist) {
@@ -43,18 +43,6 @@ func (Framework) Prepare(s framework.Setup) (framework.Launch, error) {
 
 const neverLoaded = "PHPUnit never loaded ptb's adapter, so this node takes no more files; if the output above shows no cause, " +
 	`make the command pass on the options that ptb adds at its end, as a script does with: phpunit "$@"`
-
-// withoutBootstrap is needed because PHPUnit 11 and later object to an option that is given twice.
-func withoutBootstrap(args []string) (rest []string) {
-	for i := 0; i < len(args); i++ {
-		if args[i] == "--bootstrap" {
-			i++
-		} else if !strings.HasPrefix(args[i], "--bootstrap=") {
-			rest = append(rest, args[i])
-		}
-	}
-	return rest
-}
 
 // removeConfiguration removes the batch's copy of the XML configuration, if the adapter has left a link to one.
 func removeConfiguration(s framework.Setup) error {

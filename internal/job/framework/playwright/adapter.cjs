@@ -278,7 +278,7 @@ class Reporter {
     for (const test of failed) unfinished.delete(fileOf(test));
     for (const test of this.#tests) {
       if (!files.has(fileOf(test)) || (wasNotRun(test) && unfinished.has(fileOf(test)))) continue;
-      batch.caseEnded(outcomes[test.outcome()], fileOf(test), nameOf(test), stacksOf(test), this.#seconds.get(test));
+      batch.caseEnded(outcomes[test.outcome()], fileOf(test), nameOf(test), stacksOf(test), { project: test.titlePath()[1], seconds: this.#seconds.get(test) });
     }
     // If one file can't be loaded, or the global setup fails, Playwright gives up with no cases at all.
     const gaveUp = this.#tests.length === 0 && status !== "passed";

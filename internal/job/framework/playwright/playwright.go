@@ -3,6 +3,9 @@ package playwright
 
 import (
 	"embed"
+	"path"
+	"regexp"
+	"strings"
 
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 	"gitlab.com/ptb-ci/ptb/internal/job/framework/javascript"
@@ -22,4 +25,18 @@ func (Framework) Describe() framework.Description {
 // Prepare implements framework.Framework.
 func (Framework) Prepare(s framework.Setup) (framework.Launch, error) {
 	return javascript.Launch(s, "Playwright", adapter)
+}
+
+// Repeat implements framework.Framework. Playwright reads a file as a pattern, and
+// matches -g against the file's name and the titles, each followed by its tags.
+func (Framework) Repeat(r framework.Repetition) []string {
+	const tags = `( @\S+)*`
+	args := append(javascript.Command(r, []string{"playwright", "test"}, "-g", "--grep", "--project"), regexp.QuoteMeta(r.File))
+	if r.Case != "" {
+		args = append(args, "-g", regexp.QuoteMeta(path.Ext(r.File))+" "+strings.ReplaceAll(javascript.Title(r), " › ", tags+" ")+tags+"$")
+	}
+	if r.Project != "" {
+		args = append(args, "--project="+r.Project)
+	}
+	return args
 }

@@ -66,6 +66,8 @@ module PtbAdapter
 
   # The conversation with ptb. Files are known by their canonical paths.
   class Channel
+    OUTCOMES = %i[passed failed skipped].freeze
+
     def initialize
       start = File.read(File.join(FOLDER, "start.json"), mode: "rb").force_encoding(Encoding::UTF_8)
       @paths = Json.field(start, "all").to_h { |path| [PtbAdapter.canonical(path), path] }
@@ -75,6 +77,7 @@ module PtbAdapter
       @steered = start.include?('"steered":true')
       @lock = Mutex.new
       @quoted = {}
+      @began = {}
       @events = @named = @pid = nil
     end
 
@@ -117,6 +120,7 @@ module PtbAdapter
     def emit(kind, file = nil, id: nil, seconds: nil, text: nil, cases: nil)
       return unless Process.pid == @pid # a test has forked
 
+      seconds = time_case(kind, id, seconds) if id
       line = +"{\"event\":\"#{kind}\""
       line << ",\"file\":" << (@quoted[file] ||= Json.quote(@paths.fetch(file, file))) if file
       line << ",\"case\":" << Json.quote(id) if id
@@ -172,6 +176,15 @@ module PtbAdapter
     end
 
     private
+
+    # A case's time runs from its event "began" to its outcome, unless the adapter knows it better.
+    def time_case(kind, id, seconds)
+      @lock.synchronize do
+        began = @began.delete(id)
+        @began[id] = PtbAdapter.now if kind == :began
+        seconds || (PtbAdapter.now - began if began && OUTCOMES.include?(kind))
+      end
+    end
 
     # Bundler keeps copies of the environment, which Bundler.with_original_env would bring back.
     def leave_environment

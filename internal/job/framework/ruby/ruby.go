@@ -28,3 +28,15 @@ func Launch(s framework.Setup, adapter embed.FS) (framework.Launch, error) {
 		"DISABLE_SPRING=1", // Spring would run the tests in a server that started without the adapter.
 	}}, err
 }
+
+// Wrapper is what the job's command has before one of the named programs, such as `bundle exec`.
+// If that is a binstub, or the command has none of them, the wrapper is Bundler for a project that has a Gemfile.
+func Wrapper(r framework.Repetition, programs ...string) []string {
+	if i := r.Index(programs...); i >= 0 && !strings.Contains(r.Args[i], "/") {
+		return r.Args[:i]
+	}
+	if _, err := os.Stat("Gemfile"); err == nil {
+		return []string{"bundle", "exec"}
+	}
+	return nil
+}

@@ -170,7 +170,7 @@ function report(testModule, config, interrupted) {
       complete = false;
     } else if (state !== "skipped" || !filtered) {
       // Vitest also calls a case skipped if -t leaves it out. Counting those would make a misspelt -t green.
-      batch.caseEnded(state, moduleId, caseName(project.name, test.fullName), stacksOf(test));
+      batch.caseEnded(state, moduleId, caseName(project.name, test.fullName), stacksOf(test), { project: project.name });
     }
   }
   forgiveUnreachedSnapshots(testModule);

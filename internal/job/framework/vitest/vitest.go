@@ -3,6 +3,7 @@ package vitest
 
 import (
 	"embed"
+	"strings"
 
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
 	"gitlab.com/ptb-ci/ptb/internal/job/framework/javascript"
@@ -22,4 +23,16 @@ func (Framework) Describe() framework.Description {
 // Prepare implements framework.Framework.
 func (Framework) Prepare(s framework.Setup) (framework.Launch, error) {
 	return javascript.Launch(s, "Vitest", adapter)
+}
+
+// Repeat implements framework.Framework.
+func (Framework) Repeat(r framework.Repetition) []string {
+	args := append(javascript.Command(r, []string{"vitest", "run"}, "-t", "--testNamePattern", "--project"), r.File)
+	if r.Case != "" { // older versions join the titles with a space
+		args = append(args, "-t", "^"+strings.ReplaceAll(javascript.Title(r), " > ", " (> )?")+"$")
+	}
+	if r.Project != "" {
+		args = append(args, "--project="+r.Project)
+	}
+	return args
 }

@@ -26,6 +26,8 @@ final class Account
     private $only = [];
     /** @var array<string, true> the files with a case that depends on another file */
     private $dependent = [];
+    /** @var array<string, true> the cases that depend on others */
+    private $consumers = [];
     /** @var bool a retry of the failed and skipped cases would make up for all that has gone wrong */
     private $clean = true;
     /** @var array<string, float> the seconds so far of each file that PHPUnit is to run */
@@ -92,6 +94,12 @@ final class Account
         return in_array(json_decode(json_encode($case, JSON_INVALID_UTF8_SUBSTITUTE)), $this->only[$file], true);
     }
 
+    /** PHPUnit skips such a case if a filter selects it alone. */
+    public function dependsOnOthers(string $case): void
+    {
+        $this->consumers[$case] = true;
+    }
+
     /** A retry has only the files in which cases failed. It might lack such a file's producers, or this file if a producer failed. */
     public function dependsOnAnotherFile(string $file): void
     {
@@ -125,7 +133,7 @@ final class Account
     {
         $this->begun[$file] = true;
         $this->clean = $this->clean && ($outcome === 'passed' || !isset($this->dependent[$file]));
-        $this->emit($outcome, ['file' => $file, 'case' => $case, 'text' => $message]);
+        $this->emit($outcome, ['file' => $file, 'case' => $case, 'text' => $message, 'dependent' => isset($this->consumers[$case])]);
     }
 
     /** ptb keeps only the start of a message, so a long description is shortened to leave room for its place. */

@@ -31,6 +31,7 @@ final class Retry
                 $byMethod[$method->getTarget()][] = $case;
             }
             foreach ($case->requires() as $producer) {
+                $this->account->dependsOnOthers(($this->nameOf)($case));
                 if (Account::fileOf($producer->getTargetClassName()) !== $file) {
                     $this->account->dependsOnAnotherFile($file);
                 }

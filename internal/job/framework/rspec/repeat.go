@@ -1,0 +1,26 @@
+package rspec
+
+import (
+	"path"
+	"regexp"
+	"slices"
+
+	"gitlab.com/ptb-ci/ptb/internal/job/framework"
+	"gitlab.com/ptb-ci/ptb/internal/job/framework/ruby"
+)
+
+// id starts a case's name, as in "./spec/cart_spec.rb[1:2] Cart adds tax".
+var id = regexp.MustCompile(`^(.*?\.rb)(\[[\d:]+\])`)
+
+// Repeat implements framework.Framework.
+func (Framework) Repeat(r framework.Repetition) []string {
+	args := slices.Concat(ruby.Wrapper(r, "rake", "rails"), []string{"rspec"})
+	if r.TakesArguments("rspec") {
+		// RSpec loads the files of a --pattern besides those that it is given.
+		args = framework.WithoutOptions(r.WithoutPaths("-I", "--default-path", "-r", "--require", "-t", "--tag"), "-P", "--pattern")
+	}
+	if match := id.FindStringSubmatch(r.Case); match != nil && path.Base(match[1]) == path.Base(r.File) {
+		return append(args, r.File+match[2])
+	}
+	return append(args, r.File)
+}
