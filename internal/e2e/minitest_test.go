@@ -148,6 +148,7 @@ func TestMinitestUnderRails(t *testing.T) {
 	// The forked workers get only the case that is to run again.
 	r = s.run(s.plain("ptb queue --framework minitest --retry-tests 1 --glob test/models/Tax_test.rb -- ruby bin/rails test").With("PARALLEL_WORKERS=2", "FLAKE=1"))
 	s.passes(r, "Tax", "flaky", "flaky")
+	s.repeats(r, "flaky: ", []string{"export FLAKE=1"}, "flaky")
 
 	r = s.loneNode(s.plain("ptb queue --framework minitest -- ruby bin/rails test --fail-fast").With("FAIL=1"))
 	if s.red(r, 1, "--fail-fast ended the run early"); len(s.ran(r)) != 1 {
