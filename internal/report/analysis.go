@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -49,22 +50,25 @@ func Analyze(run balance.RunRecord) Analysis {
 	if a.NoEstimates = whyUntimed(batches); a.NoEstimates != "" {
 		return a
 	}
-	a.Floor = floor(run, batches)
+	timed := sumFiles(run, batches)
+	a.Floor = floor(run, timed)
 	if a.NoEstimates = whyUnlikeOthers(run, batches); a.NoEstimates != "" {
 		return a
 	}
-	nodePaces, known := paces(run, batches)
+	nodePaces, known := paces(run, batches, timed)
 	if !known {
 		a.NoEstimates = "Most files had no history, so ptb can't yet tell a slow node from slow files, and estimates nothing. The next pipeline will be balanced by what this one taught."
 		return a
 	}
-	for i, pace := range nodePaces {
-		if pace >= slowPace {
-			a.SlowNodes = append(a.SlowNodes, SlowNode{Node: i + 1, Pace: pace})
+	for i, p := range nodePaces {
+		if p.certain >= slowPace {
+			a.SlowNodes = append(a.SlowNodes, SlowNode{Node: i + 1, Pace: p.measured})
 		}
 	}
 	slices.SortStableFunc(a.SlowNodes, func(a, b SlowNode) int { return cmp.Compare(b.Pace, a.Pace) })
-	a.estimate(run, newModel(run, batches, nodePaces))
+	if a.NoEstimates = whyNotSideBySide(run, batches); a.NoEstimates == "" {
+		a.estimate(run, newModel(run, batches, timed, nodePaces))
+	}
 	return a
 }
 
@@ -106,23 +110,31 @@ func whyUnlikeOthers(run balance.RunRecord, batches []timedBatch) string {
 	return ""
 }
 
-// floor names what no number of nodes could shorten, with the time that it took. In a run that cuts, that is a file's
-// longest case, unless the file stayed whole though it took over a node's share, as it does under --keep-whole.
-func floor(run balance.RunRecord, batches []timedBatch) []sim.Giant {
-	seconds, share := map[string]float64{}, 0.0
+// whyNotSideBySide finds a node that may have waited for another's runner. Its start would then move with that node's end.
+func whyNotSideBySide(run balance.RunRecord, batches []timedBatch) string {
+	ends := map[int]float64{}
+	first := began(run)
 	for _, b := range batches {
-		for _, f := range b.files {
-			seconds[f.path], share = seconds[f.path]+f.seconds, share+f.seconds/float64(len(run.Left))
+		ends[b.Node] = b.Started.Sub(first).Seconds() + *b.Took
+	}
+	starts := nodeStarts(run, batches)
+	if last := slices.Max(starts); last > slices.Min(slices.Collect(maps.Values(ends))) {
+		return fmt.Sprintf("Node %d started only after another had ended, as happens when runners are too few, so ptb estimates nothing from this run.", slices.Index(starts, last)+1)
+	}
+	return ""
+}
+
+// floor names what no number of nodes could shorten, with the time that it took. In a run that cuts, that is a file's longest case.
+func floor(run balance.RunRecord, timed timedFiles) []sim.Giant {
+	seconds, longest := make(map[string]float64, len(run.Assignments)), map[string]sim.Case{}
+	for i, a := range run.Assignments {
+		if seconds[a.Path] = timed.seconds[i]; timed.parts[i] > 1 {
+			longest[a.Path] = sim.Case{} // as a whole it isn't the floor, even if its cases have no times
 		}
 	}
-	longest := map[string]sim.Case{}
-	for _, p := range run.Pieces { // as a whole it isn't the floor, even if its cases have no times
-		longest[p.Path] = sim.Case{}
-	}
-	wasCut := maps.Clone(longest)
-	for _, c := range run.Cases {
-		if _, cut := wasCut[c.Path]; run.Cut && (cut || seconds[c.Path] <= share) && c.Seconds > longest[c.Path].Seconds {
-			longest[c.Path] = sim.Case{Name: c.Name, Seconds: c.Seconds}
+	if run.Cut {
+		for path, cases := range timed.cases(run) {
+			longest[path] = slices.MaxFunc(cases, func(a, b sim.Case) int { return cmp.Compare(a.Seconds, b.Seconds) })
 		}
 	}
 	return slices.DeleteFunc(sim.Floor(seconds, longest, len(run.Left)), func(giant sim.Giant) bool { return giant.Seconds < 0.001 })

@@ -1,8 +1,8 @@
 package report
 
 import (
-	"cmp"
 	"math"
+	"math/rand/v2"
 	"slices"
 
 	"gitlab.com/ptb-ci/ptb/balance"
@@ -10,17 +10,14 @@ import (
 	"gitlab.com/ptb-ci/ptb/internal/sim"
 )
 
-// mostDoubt is how far an estimate may be from either end of what the measurements allow.
-const mostDoubt = 0.07
-
-// model is a run's files and nodes as they were measured, ready to be played in other ways.
-type model struct {
-	// worlds has one world, or two if the batches can't tell a start-up from a cost that each file has: one for each extreme.
-	worlds []sim.World
-	files  []policy.File // with the guesses that the run had
-	spread float64
-	setup  float64 // the seconds that a typical job takes before it joins
-}
+const (
+	// mostDoubt is how far any variant's result may be from an estimate, for the estimate to be given.
+	mostDoubt = 0.07
+	// A run of more nodes than this is played in only half of the variants, to save time. Luck evens out over so many.
+	manyNodes = 32
+	// Each variant changes the guesses by about this part, since a small change can send a long file to another node.
+	guessJitter = 0.01
+)
 
 // way is a way to share a run's files.
 type way struct {
@@ -30,172 +27,173 @@ type way struct {
 	warm, cut bool
 }
 
-func newModel(run balance.RunRecord, batches []timedBatch, paces []float64) model {
-	m := model{spread: run.Spread}
-	for _, startup := range startups(run, batches) {
-		m.worlds = append(m.worlds, newWorld(run, batches, paces, startup))
-	}
-	for _, a := range run.Assignments {
-		f := policy.File{Path: a.Path, Seconds: a.Guess}
-		if !hasHistory(run) { // the next run will have learned these
-			f.Seconds = max(m.worlds[0].Actual[a.Path], 1e-3)
-		}
-		m.files = append(m.files, f)
-	}
-	var setups []float64
+// assumptions settle what a run's measurements leave open.
+type assumptions struct {
+	// longStartup counts as much as possible of the time outside the tests as a cost of starting a process, or of
+	// loading a file for a piece. Otherwise as much as possible of it belongs to the files.
+	longStartup bool
+	// blameNodes explains a node's slow files by the node even where they could be noise.
+	blameNodes bool
+	// nextRun sizes batches by what this run has taught of how nodes differ, and not by what earlier runs had.
+	nextRun bool
+	// luck, from 0 to 1, is how good the machines are that another number of nodes would get.
+	luck float64
+}
+
+// allAssumptions has each extreme twice among its first four.
+var allAssumptions = []assumptions{
+	{false, false, false, 0}, {true, false, false, 1}, {false, true, true, 1}, {true, true, true, 0},
+	{false, false, true, 0.3}, {true, false, true, 0.7}, {false, true, false, 0.7}, {true, true, false, 0.3},
+}
+
+// model is a run's files and nodes as they were measured, ready to be played in other ways.
+type model struct {
+	variants []variant
+	setup    float64 // the seconds that a job takes before it joins, on average
+
+	longestHasCases, longestIsOverShare bool // of the longest file
+}
+
+// variant is the run under one set of assumptions.
+type variant struct {
+	world   sim.World
+	files   []policy.File // as the simulator gets them, with the guesses that the run had
+	counted []float64     // each node's seconds of files in a split by count, at a typical pace
+	machines
+	spread float64 // as in policy.Experience
+}
+
+func newModel(run balance.RunRecord, batches []timedBatch, timed timedFiles, paces []pace) model {
+	cases, longest := timed.cases(run), slices.Index(timed.seconds, slices.Max(timed.seconds))
+	m := model{longestHasCases: cases[run.Assignments[longest].Path] != nil, longestIsOverShare: timed.seconds[longest] > timed.share}
 	for _, n := range run.Nodes {
-		setups = append(setups, n.Setup)
+		m.setup += n.Setup / float64(len(run.Nodes))
 	}
-	m.setup = median(setups)
+	guess := func(i int) float64 { return run.Assignments[i].Guess }
+	if !hasHistory(run) { // the next run will have learned these
+		guess = func(i int) float64 { return max(timed.seconds[i], 1e-4) }
+	}
+	bundled, startups, rng := bundle(run, guess, cases), startupRange(run, batches), rand.New(rand.NewPCG(1, 1))
+	assumed := allAssumptions
+	if len(run.Left) > manyNodes {
+		assumed = assumed[:4]
+	}
+	for _, a := range assumed {
+		v := variant{files: slices.Clone(bundled.files), counted: make([]float64, len(run.Left)), spread: run.Spread}
+		v.world.Startup, v.world.Call = startups.least, callSeconds(batches)
+		if a.longStartup {
+			v.world.Startup = startups.most
+		}
+		v.machines = newMachines(run, batches, paces, v.world.Startup, a)
+		seconds := typicalSeconds(run, batches, v.nodes)
+		if load := removeRepeatedLoads(run, timed, cases, seconds); a.longStartup {
+			v.world.Load = load
+		}
+		for i, s := range seconds {
+			v.counted[i%len(v.counted)] += s
+		}
+		v.world.Actual = bundled.sum(seconds)
+		v.world.Cases = sim.Scaled(cases, v.world.Actual)
+		for i := range v.files {
+			v.files[i].Seconds *= math.Exp(guessJitter * rng.NormFloat64())
+		}
+		if a.nextRun && !run.Warm {
+			v.spread = v.play(way{nodes: len(run.Left), mode: balance.Queue}).Experience.Spread
+		}
+		m.variants = append(m.variants, v)
+	}
 	return m
 }
 
-// startups lists the least and the most that a typical start-up may have taken, or one value if that is known well.
-func startups(run balance.RunRecord, batches []timedBatch) []float64 {
+type secondsRange struct{ least, most float64 }
+
+// startupRange is what a start-up may have taken on a typical node. If all batches had about as
+// many files, it can't be told from a cost that each file has and that reports leave out.
+func startupRange(run balance.RunRecord, batches []timedBatch) secondsRange {
 	var past []policy.PastBatch
-	var boots, took []float64
+	var boots []float64
 	for _, b := range batches {
 		if b.explained {
-			past, took = append(past, policy.PastBatch{Count: len(b.files), Took: *b.Took, Unreported: b.rest()}), append(took, *b.Took)
+			past = append(past, policy.PastBatch{Count: len(b.files), Took: *b.Took, Unreported: b.rest()})
 		}
 		if b.explained && b.Number == 1 {
 			boots = append(boots, b.rest())
 		}
 	}
 	if run.Warm {
-		return []float64{median(boots)}
+		return secondsRange{lowMedian(boots), lowMedian(boots)}
 	}
 	o := policy.Credit(nil, past, 0)
-	if doubt := o.Doubt * o.UsualCount; doubt > median(took)/200 {
-		return []float64{max(0, o.Startup-doubt), o.Startup + doubt}
-	}
-	return []float64{o.Startup}
+	return secondsRange{max(0, o.Startup-o.Doubt*o.UsualCount), o.Startup + o.Doubt*o.UsualCount}
 }
 
-// newWorld has each file's time on a typical node. What a batch took beyond its start-up and its files' measured times is shared among its files.
-func newWorld(run balance.RunRecord, batches []timedBatch, paces []float64, startup float64) sim.World {
-	w := sim.World{Actual: make(map[string]float64, len(run.Assignments)), Startup: startup, Nodes: make([]sim.Node, len(paces))}
-	first, rests := began(run), make([][]float64, len(paces))
-	for _, n := range run.Nodes {
-		w.Nodes[n.Node-1].Start = max(0, cmp.Or(n.Entered, &first).Sub(first).Seconds())
-	}
+// callSeconds is the usual time between two batches of a node.
+func callSeconds(batches []timedBatch) float64 {
 	var calls []float64
 	for i, b := range batches {
-		if b.Number == 1 {
-			w.Nodes[b.Node-1].Start = b.Started.Sub(first).Seconds()
-		} else if before := batches[i-1]; b.Files > 0 {
-			calls = append(calls, b.Started.Sub(before.Started).Seconds()-*before.Took)
-		}
-		if b.Number == 1 || !run.Warm {
-			rests[b.Node-1] = append(rests[b.Node-1], b.rest())
+		if i > 0 && b.Node == batches[i-1].Node && b.Files > 0 { // a node may have waited for a piece
+			calls = append(calls, b.Started.Sub(batches[i-1].Started).Seconds()-*batches[i-1].Took)
 		}
 	}
-	w.Call = max(median(calls), 1e-3)
-	for node, pace := range paces {
-		own := startup * pace
-		switch {
-		case len(rests[node]) == 0:
-		case run.Warm:
-			own = rests[node][0]
-		default: // a node that is slow at tests may or may not be as slow to start
-			own = startup * min(max(slices.Min(rests[node])/max(leastRest(rests), 1e-6), min(1, pace)), max(1, pace))
-		}
-		w.Nodes[node].Speed, w.Nodes[node].Startup = 1/pace, max(own, 1e-6)
-	}
+	return max(median(calls), 1e-3)
+}
+
+// typicalSeconds has each file's time on a typical node. What a batch took beyond its start-up and its files' measured times is shared among its files.
+func typicalSeconds(run balance.RunRecord, batches []timedBatch, nodes []sim.Node) []float64 {
+	seconds := make([]float64, len(run.Assignments))
 	for _, b := range batches {
-		node, rest := w.Nodes[b.Node-1], b.rest()
+		node, rest := nodes[b.Node-1], b.rest()
 		if b.Number == 1 || !run.Warm {
 			rest = max(0, rest-node.Startup)
 		}
 		for _, f := range b.files {
-			w.Actual[f.path] += (f.seconds + rest/float64(len(b.files))) * node.Speed
+			seconds[f.index] += (f.seconds + rest/float64(len(b.files))) * node.Speed
 		}
 	}
-	addCases(&w, run, batches)
-	return w
+	return seconds
 }
 
-// leastRest is the least that a batch took beyond its files, on a typical node.
-func leastRest(byNode [][]float64) float64 {
-	var least []float64
-	for _, rests := range byNode {
-		if len(rests) > 0 {
-			least = append(least, slices.Min(rests))
-		}
-	}
-	return median(least)
-}
-
-// addCases gives a world the cases of its long files. It takes the repeated loading out of the time of a file that was cut.
-func addCases(w *sim.World, run balance.RunRecord, batches []timedBatch) {
-	cases, inCases := map[string][]sim.Case{}, map[string]float64{}
-	for _, c := range run.Cases {
-		if w.Actual[c.Path] > 0 {
-			cases[c.Path], inCases[c.Path] = append(cases[c.Path], sim.Case{Name: c.Name, Seconds: c.Seconds}), inCases[c.Path]+c.Seconds
-		}
-	}
-	took, parts := map[string]float64{}, map[string]float64{}
-	for _, b := range batches {
-		for _, f := range b.files {
-			if cases[f.path] != nil {
-				took[f.path], parts[f.path] = took[f.path]+f.seconds, parts[f.path]+1
-			}
-		}
-	}
+// removeRepeatedLoads leaves one loading in the seconds of each file that was cut. It returns
+// the usual time of a loading, which is what a part of a long file took beyond its cases.
+func removeRepeatedLoads(run balance.RunRecord, timed timedFiles, cases map[string][]sim.Case, seconds []float64) float64 {
 	var loads []float64
-	for path := range cases {
-		load := max(0, 1-inCases[path]/max(took[path], 1e-9)) * w.Actual[path] / parts[path]
-		w.Actual[path], loads = w.Actual[path]-load*(parts[path]-1), append(loads, load)
-	}
-	w.Cases, w.Load = sim.Scaled(cases, w.Actual), median(loads)
-}
-
-// play estimates a way's cost. It reports false if that depends too much on what the measurements leave open.
-func (m model) play(how way) (cost sim.Cost, sure bool) {
-	least, most := math.Inf(1), 0.0
-	for _, w := range m.worlds {
-		w.Nodes = resized(w.Nodes, how.nodes)
-		var o sim.Outcome
-		switch {
-		case how.byCount:
-			o = w.ByCount(m.files)
-		case how.mode == balance.Split:
-			o = w.Split(m.files)
-		case how.cut:
-			o = w.Cut(m.files, sim.KeptTimes(w.Cases, how.nodes), policy.Policy{})
-		default:
-			o = w.Queue(m.files, policy.Policy{Warm: how.warm}, policy.Experience{Startup: w.Startup, Spread: m.spread})
+	for path, all := range cases {
+		i, _ := indexOf(run, path)
+		outside := timed.seconds[i]
+		for _, c := range all {
+			outside -= c.Seconds
 		}
-		least, most = min(least, o.End), max(most, o.End)
-		cost.RunnerMinutes += (o.Busy + m.setup*float64(how.nodes)) / 60 / float64(len(m.worlds))
+		parts := float64(timed.parts[i])
+		load := max(0, outside) / timed.seconds[i] * seconds[i] / parts
+		seconds[i], loads = seconds[i]-load*(parts-1), append(loads, load)
 	}
-	cost.Seconds = (least + most) / 2
-	return cost, most <= (1+mostDoubt)*cost.Seconds
+	return median(loads)
 }
 
-// resized makes another number of nodes that are as varied as the given ones, and as fast on average.
-func resized(nodes []sim.Node, count int) []sim.Node {
-	if count == len(nodes) {
-		return nodes
+// play estimates a way's cost. It reports false if the variants disagree too much.
+func (m model) play(how way) (cost sim.Cost, sure bool) {
+	var seconds, minutes []float64
+	for _, v := range m.variants {
+		o := v.play(how)
+		seconds, minutes = append(seconds, o.End), append(minutes, (o.Busy+m.setup*float64(how.nodes))/60)
 	}
-	bySpeed := slices.SortedFunc(slices.Values(nodes), func(a, b sim.Node) int { return cmp.Compare(a.Speed, b.Speed) })
-	byStart := slices.SortedFunc(slices.Values(nodes), func(a, b sim.Node) int { return cmp.Compare(a.Start, b.Start) })
-	picked := make([]sim.Node, count)
-	for i := range picked {
-		place := (2*i + 1) * len(nodes) / (2 * count)
-		picked[i] = bySpeed[place]
-		picked[i].Start = byStart[place].Start - byStart[len(nodes)/(2*count)].Start
-	}
-	factor := meanSpeed(nodes) / meanSpeed(picked)
-	for i := range picked {
-		picked[i].Speed *= factor
-	}
-	return picked
+	middle := func(values []float64) float64 { return (slices.Min(values) + slices.Max(values)) / 2 }
+	cost = sim.Cost{Seconds: middle(seconds), RunnerMinutes: middle(minutes)}
+	return cost, slices.Max(seconds) <= (1+mostDoubt)*cost.Seconds && slices.Max(minutes) <= (1+mostDoubt)*cost.RunnerMinutes
 }
 
-func meanSpeed(nodes []sim.Node) (mean float64) {
-	for _, n := range nodes {
-		mean += n.Speed / float64(len(nodes))
+func (v variant) play(how way) sim.Outcome {
+	w := v.world
+	w.Nodes = v.resized(how.nodes)
+	switch {
+	case how.byCount:
+		return w.Shares(v.counted)
+	case how.mode == balance.Split:
+		return w.Split(v.files)
+	case how.cut:
+		return w.Cut(v.files, sim.KeptTimes(w.Cases, how.nodes), policy.Policy{})
+	case how.warm: // such a run is planned as if nothing had to start
+		return w.Queue(v.files, policy.Policy{Warm: true}, policy.Experience{})
 	}
-	return mean
+	return w.Queue(v.files, policy.Policy{}, policy.Experience{Startup: w.Startup, Spread: v.spread})
 }

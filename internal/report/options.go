@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"sort"
+	"strings"
 
 	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/human"
@@ -61,36 +62,45 @@ func (o Option) Label() string {
 // estimate plays the run in other ways, and advises on those that are clearly better.
 func (a *Analysis) estimate(run balance.RunRecord, m model) {
 	g, asRun := NewGroup(run), way{nodes: len(run.Left), mode: run.Mode, warm: run.Warm, cut: run.Cut && run.Warm}
+	var unsure []string
 	try := func(change Change, how way) (seconds float64) {
 		cost, sure := m.play(how)
+		option := Option{Change: change, Nodes: how.nodes, Cost: cost}
 		if !sure {
-			a.NoEstimates = "Some estimates are left out, since this run's batches don't show how much of their time was start-up."
+			unsure = append(unsure, option.Label())
 			return 0
 		}
-		a.Options = append(a.Options, Option{Change: change, Nodes: how.nodes, Cost: cost})
+		a.Options = append(a.Options, option)
 		return cost.Seconds
 	}
-	if asRun.nodes > 1 {
-		defer func() { a.ByCount = try(SplitByCount, way{nodes: asRun.nodes, byCount: true}) }() // it goes last, and needs no policy to be simulated
-	}
-	simulated, _ := m.play(asRun)
-	if math.Abs(simulated.Seconds-g.Seconds) > mostMiss*g.Seconds {
+	if simulated, _ := m.play(asRun); math.Abs(simulated.Seconds-g.Seconds) > mostMiss*g.Seconds {
 		a.NoEstimates = "A simulation of this run misses its real time by over 10%, so ptb doesn't estimate other settings from it."
-		return
-	}
-	better := func(seconds float64) bool { return seconds > 0 && seconds < 0.9*min(g.Seconds, simulated.Seconds) }
-	for _, other := range otherWays(run, m, asRun) {
-		switch seconds := try(other.change, other.way); {
-		case other.change == WholeFiles:
-			a.Uncut = seconds
-		case better(seconds):
-			a.Advice = append(a.Advice, fmt.Sprintf(other.advice, human.Seconds(seconds)))
+	} else {
+		for _, other := range otherWays(run, m, asRun) {
+			switch seconds := try(other.change, other.way); {
+			case other.change == WholeFiles:
+				a.Uncut = seconds
+			case seconds > 0 && seconds < 0.9*min(g.Seconds, simulated.Seconds):
+				a.Advice = append(a.Advice, fmt.Sprintf(other.advice, human.Seconds(seconds)))
+			}
 		}
+		if asRun.cut == run.Cut { // the simulator can't cut for a framework that starts a process for each batch
+			for _, how := range otherNodeCounts(m, asRun) {
+				try(OtherNodes, how)
+			}
+		}
+		a.adviseOnNodes(asRun.nodes, simulated)
 	}
-	for _, how := range otherNodeCounts(m, asRun, simulated) {
-		try(OtherNodes, how)
+	if asRun.nodes > 1 { // it doesn't depend on how well ptb's own policy was simulated
+		a.ByCount = try(SplitByCount, way{nodes: asRun.nodes, byCount: true})
 	}
-	a.adviseOnNodes(asRun.nodes, simulated)
+	if len(unsure) > 0 {
+		a.NoEstimates = strings.TrimSpace(a.NoEstimates + " These estimates are left out, since they depend too much on which machine gets what, or on how long a start-up takes: " +
+			strings.Join(unsure, "; ") + ".")
+	}
+	if run.Warm && !run.Cut && !m.longestHasCases && m.longestIsOverShare {
+		a.Advice = append(a.Advice, "The longest file takes more than a node's share. With --cut, the nodes could share its cases.")
+	}
 }
 
 type otherWay struct {
@@ -116,22 +126,23 @@ func otherWays(run balance.RunRecord, m model, now way) (ways []otherWay) {
 	}
 	// Only pytest, RSpec and Minitest keep one process for a node.
 	staysWarm := !slices.ContainsFunc(run.Assignments, func(a balance.Assignment) bool { return path.Ext(a.Path) != ".py" && path.Ext(a.Path) != ".rb" })
-	if queue.warm = true; !run.Accounted && staysWarm {
-		ways = append(ways, otherWay{queue, UseFramework, "With ptb queue --framework, each node would start once, and it would take about %s."})
+	if !run.Accounted && staysWarm {
+		warm := way{nodes: now.nodes, mode: balance.Queue, warm: true}
+		ways = append(ways, otherWay{warm, UseFramework, "With ptb queue --framework, each node would start once, and it would take about %s."})
 	}
-	if queue.cut = true; run.Warm && len(m.worlds[0].Cases) > 0 {
-		ways = append(ways, otherWay{queue, UseCut, "With --cut, the nodes would share the cases of the longest files, and it would take about %s."})
+	if run.Warm && m.longestHasCases {
+		cutting := way{nodes: now.nodes, mode: balance.Queue, warm: true, cut: true}
+		ways = append(ways, otherWay{cutting, UseCut, "With --cut, the nodes would share the cases of the longest files, and it would take about %s."})
 	}
 	return ways
 }
 
 // otherNodeCounts goes from half to twice the run's nodes, and adds the fewest that would end within 5% of the same time.
-func otherNodeCounts(m model, now way, cost sim.Cost) (ways []way) {
-	n := now.nodes
+func otherNodeCounts(m model, now way) (ways []way) {
+	n, limit := now.nodes, 1.05*m.variants[0].play(now).End
 	asFast := func(nodes int) bool {
 		now.nodes = nodes
-		fewer, _ := m.play(now)
-		return fewer.Seconds <= 1.05*cost.Seconds
+		return m.variants[0].play(now).End <= limit
 	}
 	counts := []int{n / 2, n * 3 / 4, n + (n+1)/2, max(2*n, 4)}
 	if few := n * 85 / 100; few > 0 && asFast(few) {

@@ -10,6 +10,7 @@ import (
 
 const (
 	filesPerNode = 60 // a node's longest files tell its pace well enough
+	fewestFiles  = 3  // with fewer, the files may be what has become slow
 	fitRounds    = 40
 	plainRounds  = 5 // before outliers start to count for less
 )
@@ -30,60 +31,78 @@ type paceFit struct {
 	nodes        []float64 // the run's own come first
 }
 
-// paces gives each node's seconds for a second of a typical node. It reports false if too few files have been timed before.
-func paces(run balance.RunRecord, batches []timedBatch) ([]float64, bool) {
-	nodes := len(run.Left)
-	if nodes == 1 {
-		return []float64{1}, true
+// pace is a node's seconds for one second of a typical node.
+type pace struct {
+	measured float64
+	certain  float64 // nearer to 1, by as much as noise could explain
+}
+
+// paces gives each node's pace. It reports false if too few files have been timed before.
+func paces(run balance.RunRecord, batches []timedBatch, timed timedFiles) ([]pace, bool) {
+	all := slices.Repeat([]pace{{1, 1}}, len(run.Left))
+	if len(all) == 1 {
+		return all, true
 	}
-	fit, known := newPaceFit(run, longestFiles(run, batches))
+	fit, known := newPaceFit(run, longestFiles(run, batches, timed))
 	if !known {
 		return nil, false
 	}
 	noise := fit.solve()
-	weights := make([]float64, len(fit.nodes))
+	weights, files := make([]float64, len(fit.nodes)), make([]int, len(fit.nodes))
 	for _, m := range fit.measurements {
-		weights[m.node] += m.trust
+		weights[m.node], files[m.node] = weights[m.node]+m.trust, files[m.node]+1
 	}
-	var measured []float64
-	for node, weight := range weights[:nodes] {
-		if weight > 0 {
-			measured = append(measured, fit.nodes[node])
+	var logs []float64
+	for node := range all {
+		if files[node] > 0 {
+			logs = append(logs, fit.nodes[node])
 		}
 	}
-	typical, all := median(measured), make([]float64, nodes)
+	typical := lowMedian(logs) // of two nodes, the faster
 	for node := range all {
-		// A difference counts only as far as it stands out from the noise. A node with one file is more likely to have met a slow file.
+		if files[node] == 0 {
+			continue
+		}
 		apart, doubt := fit.nodes[node]-typical, 2*noise/math.Sqrt(weights[node])
-		if all[node] = 1; math.Abs(apart) > doubt {
-			all[node] = math.Exp(apart - doubt*doubt/apart)
+		all[node].measured = math.Exp(apart)
+		if math.Abs(apart) > doubt && files[node] >= fewestFiles {
+			all[node].certain = math.Exp(apart - doubt*doubt/apart)
 		}
 	}
 	return all, true
 }
 
+// nodeFile is a file's time on a node, which counts from 0.
+type nodeFile struct {
+	timedFile
+	node int
+}
+
 // longestFiles lists each node's longest files that ran whole and passed.
-func longestFiles(run balance.RunRecord, batches []timedBatch) (longest []timedFile) {
-	cut := map[string]bool{}
-	for _, p := range run.Pieces {
-		cut[p.Path] = true
-	}
-	byNode := make([][]timedFile, len(run.Left))
-	for _, b := range batches {
-		for _, f := range b.files {
-			if f.seconds > 0 && !f.failed && !cut[f.path] {
-				byNode[b.Node-1] = append(byNode[b.Node-1], f)
+func longestFiles(run balance.RunRecord, batches []timedBatch, timed timedFiles) (longest []nodeFile) {
+	var files []nodeFile
+	for node := range run.Left {
+		files = files[:0]
+		for _, b := range batches {
+			if b.Node-1 != node {
+				continue
+			}
+			for _, f := range b.files {
+				if f.seconds > 0 && !f.failed && timed.parts[f.index] == 1 {
+					files = append(files, nodeFile{f, node})
+				}
 			}
 		}
-	}
-	for _, files := range byNode {
-		slices.SortFunc(files, func(a, b timedFile) int { return cmp.Compare(b.seconds, a.seconds) })
+		// Choosing by the guess, and not by the time, keeps out the bias of picking the files that happened to be slow.
+		slices.SortFunc(files, func(a, b nodeFile) int {
+			return cmp.Compare(run.Assignments[b.index].Guess, run.Assignments[a.index].Guess)
+		})
 		longest = append(longest, files[:min(len(files), filesPerNode)]...)
 	}
 	return longest
 }
 
-func newPaceFit(run balance.RunRecord, files []timedFile) (fit paceFit, known bool) {
+func newPaceFit(run balance.RunRecord, files []nodeFile) (fit paceFit, known bool) {
 	earlier, nodes := earlierTimes(run, files)
 	fit.nodes = make([]float64, nodes)
 	var all []float64
@@ -101,7 +120,7 @@ func newPaceFit(run balance.RunRecord, files []timedFile) (fit paceFit, known bo
 		for _, m := range earlier[i] {
 			logs = append(logs, m.log)
 		}
-		for _, m := range append(earlier[i], measurement{node: f.node - 1, log: math.Log(f.seconds)}) {
+		for _, m := range append(earlier[i], measurement{node: f.node, log: math.Log(f.seconds)}) {
 			m.file, m.weight, m.trust = len(fit.files), weight, weight
 			fit.measurements = append(fit.measurements, m)
 		}
@@ -111,14 +130,15 @@ func newPaceFit(run balance.RunRecord, files []timedFile) (fit paceFit, known bo
 }
 
 // earlierTimes finds the files' times in earlier runs, and counts the nodes of all runs together.
-// If no earlier run has any, the guesses stand for one, as after timings were imported.
-func earlierTimes(run balance.RunRecord, files []timedFile) (times [][]measurement, nodes int) {
+// If no earlier run has any, as after timings were imported, the guesses count as the times on one more node.
+func earlierTimes(run balance.RunRecord, files []nodeFile) (times [][]measurement, nodes int) {
 	times, nodes = make([][]measurement, len(files)), len(run.Left)
 	index := make(map[balance.FileKey]int, len(files))
 	for i, f := range files {
-		index[balance.KeyOf(f.path)] = i
-		if len(run.EarlierTimes) == 0 && hasHistory(run) && f.guess > 0 {
-			times[i] = []measurement{{node: nodes, log: math.Log(f.guess)}}
+		a := run.Assignments[f.index]
+		index[balance.KeyOf(a.Path)] = i
+		if len(run.EarlierTimes) == 0 && hasHistory(run) && a.Guess > 0 {
+			times[i] = []measurement{{node: nodes, log: math.Log(a.Guess)}}
 		}
 	}
 	nodes++
@@ -173,4 +193,12 @@ func median(values []float64) float64 {
 	}
 	sorted := slices.Sorted(slices.Values(values))
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+// lowMedian is the lower of the two middle values, where median is their mean.
+func lowMedian(values []float64) float64 {
+	if len(values) == 0 {
+		return 0
+	}
+	return slices.Sorted(slices.Values(values))[(len(values)-1)/2]
 }

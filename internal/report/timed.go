@@ -2,8 +2,10 @@ package report
 
 import (
 	"slices"
+	"strings"
 
 	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/sim"
 )
 
 // timedBatch is a batch that has ended, with what was measured of its files.
@@ -15,15 +17,20 @@ type timedBatch struct {
 	explained bool
 }
 
+// timedFile is what a batch ran of a file.
 type timedFile struct {
-	path           string
-	node           int
-	guess, seconds float64 // the seconds are 0 if it wasn't timed
-	failed         bool
+	index   int     // into the run's Assignments
+	seconds float64 // 0 if it wasn't timed
+	failed  bool
 }
 
 // rest is the time that the measurements leave out.
 func (b timedBatch) rest() float64 { return max(0, *b.Took-b.reported) }
+
+// indexOf finds a path among the run's Assignments.
+func indexOf(run balance.RunRecord, path string) (index int, found bool) {
+	return slices.BinarySearchFunc(run.Assignments, path, func(a balance.Assignment, path string) int { return strings.Compare(a.Path, path) })
+}
 
 // timedBatches has one attempt at each batch that has ended: the first whose measurements cover it, or else the last.
 func timedBatches(run balance.RunRecord) (batches []timedBatch) {
@@ -31,15 +38,17 @@ func timedBatches(run balance.RunRecord) (batches []timedBatch) {
 		batchName
 		job int64
 	}
-	times, files := map[attemptAt]balance.FileTimes{}, map[batchName][]timedFile{}
+	times, files := map[attemptAt]balance.FileTimes{}, map[batchName][]int{}
 	for _, t := range run.Times {
 		times[attemptAt{batchName{t.Node, t.Batch}, t.Job}] = t
 	}
-	for _, a := range run.Assignments {
-		files[batchName{a.Node, a.Batch}] = append(files[batchName{a.Node, a.Batch}], timedFile{path: a.Path, node: a.Node, guess: a.Guess})
+	for i, a := range run.Assignments {
+		files[batchName{a.Node, a.Batch}] = append(files[batchName{a.Node, a.Batch}], i)
 	}
 	for _, p := range run.Pieces {
-		files[batchName{p.Node, p.Batch}] = []timedFile{{path: p.Path, node: p.Node}}
+		if i, found := indexOf(run, p.Path); found {
+			files[batchName{p.Node, p.Batch}] = []int{i}
+		}
 	}
 	places := map[batchName]int{}
 	for _, b := range run.Batches {
@@ -47,29 +56,62 @@ func timedBatches(run balance.RunRecord) (batches []timedBatch) {
 		switch place, seen := places[name]; {
 		case b.Took == nil:
 		case !seen:
-			places[name], batches = len(batches), append(batches, measure(b, files[name], times[attemptAt{name, b.Job}]))
-		case !batches[place].explained:
-			batches[place] = measure(b, files[name], times[attemptAt{name, b.Job}])
+			places[name], batches = len(batches), append(batches, measure(run, b, files[name], times[attemptAt{name, b.Job}]))
+		case !batches[place].explained && !b.CarriedOver():
+			batches[place] = measure(run, b, files[name], times[attemptAt{name, b.Job}])
 		}
 	}
 	return batches
 }
 
-func measure(b balance.BatchRecord, files []timedFile, t balance.FileTimes) timedBatch {
+func measure(run balance.RunRecord, b balance.BatchRecord, files []int, t balance.FileTimes) timedBatch {
 	seconds := make(map[balance.FileKey]float64, len(t.Files))
 	for i, file := range t.Files {
 		seconds[file] = float64(t.Seconds[i])
 	}
-	timed, named := timedBatch{BatchRecord: b, files: slices.Clone(files)}, 0
-	for i, f := range files {
-		key := balance.KeyOf(f.path)
-		if took, found := seconds[key]; found {
-			timed.files[i].seconds, timed.files[i].failed = took, slices.Contains(t.Failed, key)
+	timed, named := timedBatch{BatchRecord: b, files: make([]timedFile, len(files))}, 0
+	for i, index := range files {
+		key := balance.KeyOf(run.Assignments[index].Path)
+		took, found := seconds[key]
+		timed.files[i] = timedFile{index: index, seconds: took, failed: slices.Contains(t.Failed, key)}
+		if found {
 			timed.reported, named = timed.reported+took, named+1
 		}
 	}
 	timed.explained = named == len(files) || named > 0 && *b.ExitCode == 0
 	return timed
+}
+
+// timedFiles is what was measured of a run's files, by their index among its Assignments.
+type timedFiles struct {
+	seconds []float64 // of all its parts
+	parts   []int32   // the batches that it ran in, which are several if it was cut
+	share   float64   // all files' seconds, divided by the nodes
+}
+
+func sumFiles(run balance.RunRecord, batches []timedBatch) timedFiles {
+	t := timedFiles{seconds: make([]float64, len(run.Assignments)), parts: make([]int32, len(run.Assignments))}
+	for _, b := range batches {
+		t.share += b.reported / float64(len(run.Left))
+		for _, f := range b.files {
+			t.seconds[f.index] += f.seconds
+			t.parts[f.index]++
+		}
+	}
+	return t
+}
+
+// cases has the known cases of the files that could be cut. A file that stayed whole in a run
+// with --cut, though it took over a node's share, is left out, since it must be in --keep-whole.
+func (t timedFiles) cases(run balance.RunRecord) map[string][]sim.Case {
+	cases := map[string][]sim.Case{}
+	for _, c := range run.Cases {
+		i, found := indexOf(run, c.Path)
+		if found && t.seconds[i] > 0 && (!run.Cut || t.parts[i] > 1 || t.seconds[i] <= t.share) {
+			cases[c.Path] = append(cases[c.Path], sim.Case{Name: c.Name, Seconds: c.Seconds})
+		}
+	}
+	return cases
 }
 
 // wholeFile is the time of a file that ran once in a run, in one batch, and passed.

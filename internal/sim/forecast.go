@@ -112,11 +112,12 @@ func Floor(seconds map[string]float64, longestCases map[string]Case, nodes int) 
 		if c, cut := longestCases[path]; cut {
 			giant.Case, giant.Seconds = c.Name, min(c.Seconds, s)
 		}
-		giants, total = append(giants, giant), total+s
+		place, _ := slices.BinarySearchFunc(giants, giant, func(a, b Giant) int { return cmp.Or(cmp.Compare(b.Seconds, a.Seconds), cmp.Compare(a.Path, b.Path)) })
+		giants, total = slices.Insert(giants, place, giant), total+s
+		giants = giants[:min(5, len(giants))]
 	}
-	slices.SortFunc(giants, func(a, b Giant) int { return cmp.Or(cmp.Compare(b.Seconds, a.Seconds), cmp.Compare(a.Path, b.Path)) })
 	count := min(1, len(giants))
-	for count < min(5, len(giants)) && giants[count].Seconds > total/float64(nodes)/2 {
+	for count < len(giants) && giants[count].Seconds > total/float64(nodes)/2 {
 		count++
 	}
 	return giants[:count:count]

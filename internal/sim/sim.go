@@ -126,6 +126,16 @@ func (w World) ByCount(files []policy.File) Outcome {
 	return w.static(shares)
 }
 
+// Shares plays one batch on each node, whose files take the given seconds at speed 1.
+func (w World) Shares(seconds []float64) (o Outcome) {
+	for node, s := range seconds {
+		if s > 0 {
+			w.runAfter(w.startup(node)+s, &o, node, w.Nodes[node].Start, nil)
+		}
+	}
+	return o
+}
+
 // Split plays split mode, with the start-up cost known.
 func (w World) Split(files []policy.File) Outcome {
 	return w.split(files, policy.Overhead{Startup: w.Startup})

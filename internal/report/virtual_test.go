@@ -1,0 +1,331 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/sim"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
+)
+
+func TestMain(m *testing.M) {
+	defer ts.StopShared()
+	m.Run()
+}
+
+// virtualClockSQL replaces now() with a clock that the test sets, in microseconds from the test's start.
+const virtualClockSQL = `
+	CREATE SEQUENCE clock MINVALUE 0;
+	CREATE FUNCTION now() RETURNS timestamptz STABLE LANGUAGE plpgsql
+		AS $$ BEGIN RETURN to_timestamp(%d) + (SELECT last_value FROM clock) * interval '1 microsecond'; END $$`
+
+// virtualSite runs pipelines through the real store and policy, on nodes that take only virtual time.
+type virtualSite struct {
+	testing.TB
+	store *balance.Store
+	conn  *pgx.Conn
+	began time.Time
+	now   float64
+	rng   *rand.Rand
+
+	project, lastID int64
+	conditions
+}
+
+// conditions are the truth about a job, which ptb only measures.
+type conditions struct {
+	suite map[string][]float64 // the seconds of each file's cases
+	boot  float64              // of a process
+	load  float64              // of each file; a framework counts it, and a JUnit report doesn't
+	setup float64              // of a job before it calls ptb
+	noise float64              // the standard deviation of the logarithm of each time, from run to run
+}
+
+// machine is where a node runs.
+type machine struct {
+	pace, late      float64 // a pace of 0 counts as 1
+	failsIn, diesIn int     // the number of a batch, or 0
+}
+
+// roundTrip is the seconds that a call of the store takes.
+const roundTrip = 0.01
+
+func newVirtualSite(t testing.TB) *virtualSite {
+	db, began := ts.Plain.Database(t), time.Now().Truncate(time.Second)
+	db.Exec(t, fmt.Sprintf(virtualClockSQL, began.Unix()))
+	db.Exec(t, "DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET search_path = public, pg_catalog', current_database()); END $$")
+	s := &virtualSite{TB: t, store: ts.Must(balance.OpenPool(db.Direct, time.Minute))(t), conn: ts.Must(pgx.Connect(t.Context(), db.Direct))(t), began: began}
+	t.Cleanup(func() { s.store.Close(); _ = s.conn.Close(t.Context()) })
+	return s
+}
+
+// newJob starts a job that has no history.
+func (s *virtualSite) newJob(c conditions, seed uint64) {
+	s.project, s.conditions, s.rng = s.nextID(), c, rand.New(rand.NewPCG(seed, 1))
+}
+
+func (s *virtualSite) nextID() int64 {
+	s.lastID++
+	return s.lastID
+}
+
+func (s *virtualSite) exec(sql string, args ...any) {
+	ts.Must(s.conn.Exec(s.Context(), sql, args...))(s)
+}
+
+func (s *virtualSite) setClock(now float64) {
+	s.now = now
+	s.exec("SELECT setval('clock', $1)", int64(now*1e6))
+}
+
+func (s *virtualSite) noisy(seconds float64) float64 {
+	return seconds * math.Exp(s.noise*s.rng.NormFloat64())
+}
+
+// virtualRun is a run that was made, with what it really cost.
+type virtualRun struct {
+	way
+	sim.Cost
+	pipeline int64
+}
+
+// run makes a run. Nodes that have no machine of their own are typical.
+func (s *virtualSite) run(how way, machines ...machine) virtualRun {
+	s.setClock(s.now + 60)
+	r, nodes := virtualRun{way: how, pipeline: s.nextID()}, make([]*virtualNode, how.nodes)
+	machines = append(slices.Clone(machines), make([]machine, how.nodes)...)
+	for i := range nodes {
+		nodes[i] = s.newNode(r, i+1, machines[i])
+	}
+	s.play(nodes...)
+	first := slices.MinFunc(nodes, func(a, b *virtualNode) int { return cmp.Compare(a.started, b.started) }).started
+	for _, n := range nodes {
+		r.Seconds, r.RunnerMinutes = max(r.Seconds, n.now-first), r.RunnerMinutes+(s.setup+n.now-n.started)/60
+	}
+	return r
+}
+
+// retry runs a node's next attempt.
+func (s *virtualSite) retry(r virtualRun, node int) { s.play(s.newNode(r, node, machine{late: 60})) }
+
+// record reads a run back.
+func (s *virtualSite) record(r virtualRun) balance.RunRecord {
+	return ts.Must(s.store.History(s.Context(), r.pipeline))(s)[0]
+}
+
+// play always resumes the node that is furthest behind, so that the store gets their calls in the order of virtual time.
+func (s *virtualSite) play(nodes ...*virtualNode) {
+	nodes = slices.Clone(nodes)
+	resume := map[*virtualNode]func() (struct{}, bool){}
+	for _, n := range nodes {
+		next, stop := iter.Pull(n.work)
+		defer stop()
+		resume[n] = next
+	}
+	for len(nodes) > 0 {
+		n := slices.MinFunc(nodes, func(a, b *virtualNode) int { return cmp.Compare(a.now, b.now) })
+		s.setClock(n.now)
+		if _, more := resume[n](); !more {
+			nodes = slices.DeleteFunc(nodes, func(other *virtualNode) bool { return other == n })
+		}
+	}
+}
+
+// virtualNode does what a worker does, and has a clock of its own.
+type virtualNode struct {
+	machine
+	site         *virtualSite
+	run          virtualRun
+	step         balance.Step
+	started, now float64
+	yield        func(struct{}) bool
+	pieces       int // that the batch in hand has put back
+}
+
+func (s *virtualSite) newNode(r virtualRun, node int, m machine) *virtualNode {
+	m.pace = cmp.Or(m.pace, 1)
+	start := s.now + m.late + float64(node)*roundTrip
+	return &virtualNode{machine: m, site: s, run: r, started: start, now: start, step: balance.Step{
+		Project: s.project, Pipeline: r.pipeline, Group: "test", Job: s.nextID(), Node: node, Policy: policy.Policy{Warm: r.warm},
+	}}
+}
+
+// awaitTurn comes before each call of the store.
+func (n *virtualNode) awaitTurn() {
+	n.now += roundTrip
+	if !n.yield(struct{}{}) {
+		n.site.FailNow()
+	}
+}
+
+// spend passes the time that something takes on this machine in this run, and returns it.
+func (n *virtualNode) spend(usual float64) float64 {
+	seconds := n.site.noisy(usual) * n.pace
+	n.now += seconds
+	return seconds
+}
+
+func (n *virtualNode) work(yield func(struct{}) bool) {
+	s, step, paths := n.site, &n.step, slices.Sorted(maps.Keys(n.site.suite))
+	n.yield = yield
+	if n.run.byCount {
+		batch := &balance.Batch{}
+		for i := step.Node - 1; i < len(paths); i += n.run.nodes {
+			batch.Files = append(batch.Files, paths[i])
+		}
+		n.runBatch(batch)
+		return
+	}
+	entry := balance.Entry{Accounted: n.run.warm, Cut: n.run.cut, Setup: s.setup, Beats: true, Attempt: balance.Attempt{
+		Project: step.Project, Pipeline: step.Pipeline, PipelineCreated: s.began, Group: step.Group, TimingsKey: step.Group,
+		Job: step.Job, Node: step.Node, Nodes: n.run.nodes, Mode: n.run.mode, Policy: step.Policy,
+	}}
+	for _, path := range paths {
+		entry.Files = append(entry.Files, policy.File{Path: path})
+	}
+	step.Replays = ts.Must(s.store.Enter(s.Context(), entry))(s).Replays
+	for {
+		n.awaitTurn()
+		reply := ts.Must(s.store.Advance(s.Context(), *step))(s)
+		ts.Check(s, reply.Warning)
+		switch {
+		case reply.Wait:
+			n.now += 0.5
+		case reply.Batch == nil:
+			return
+		case reply.Batch.Number == n.diesIn:
+			n.now += 10
+			n.awaitTurn()
+			ts.Check(s, s.store.Beat(s.Context(), balance.Heartbeat{Project: step.Project, Pipeline: step.Pipeline, Group: step.Group, Job: step.Job, Node: step.Node}))
+			return
+		default:
+			step.After, n.pieces = reply.Batch.Number, 0
+			step.Result = n.runBatch(reply.Batch)
+		}
+	}
+}
+
+func (n *virtualNode) runBatch(b *balance.Batch) *balance.Result {
+	began := n.now
+	r := &balance.Result{Files: map[string]balance.FileResult{}, CaseSeconds: map[string]map[string]float64{}, Partial: len(b.Selections) > 0}
+	if !n.run.warm {
+		n.spend(n.site.boot)
+	} else if b.Number == 1 {
+		r.Boot = n.spend(n.site.boot)
+	}
+	for i, path := range b.Files {
+		load, cases := n.spend(n.site.load), n.runCases(b, i)
+		f := balance.FileResult{Failed: i == 0 && b.Number > 0 && b.Number == n.failsIn}
+		for _, name := range slices.Sorted(maps.Keys(cases)) {
+			f.Seconds += cases[name]
+		}
+		if n.run.warm {
+			f.Seconds, r.CaseSeconds[path] = f.Seconds+load, cases
+		}
+		if r.Files[path] = f; f.Failed {
+			r.ExitCode = 1
+		}
+	}
+	r.Seconds, r.Partial = n.now-began-r.Boot, r.Partial || n.pieces > 0
+	return r
+}
+
+// runCases runs what a batch has of one of its files, and returns the cases' seconds.
+func (n *virtualNode) runCases(b *balance.Batch, file int) map[string]float64 {
+	path, usual, took := b.Files[file], map[string]float64{}, map[string]float64{}
+	var waiting []string
+	for i, seconds := range n.site.suite[path] {
+		name := fmt.Sprint("case ", i)
+		if !slices.ContainsFunc(b.Selections, func(s balance.Selection) bool {
+			return s.File == path && (len(s.Only) > 0 && !slices.Contains(s.Only, name) || slices.Contains(s.Except, name))
+		}) {
+			waiting, usual[name] = append(waiting, name), seconds
+		}
+	}
+	luck := n.site.noisy(1) // a file's cases tend to be slow together
+	var cutter *virtualCutter
+	if len(b.Guesses) > 0 && n.run.nodes > 1 {
+		cutter = newVirtualCutter(n, b, file, waiting)
+	}
+	for len(waiting) > 0 {
+		if cutter != nil {
+			waiting = cutter.keep(waiting, took)
+		}
+		took[waiting[0]] = n.spend(usual[waiting[0]] * luck)
+		waiting = waiting[1:]
+	}
+	return took
+}
+
+// virtualCutter decides between the cases of one file what to put back.
+type virtualCutter struct {
+	*virtualNode
+	path         string
+	guesses      map[string]float64
+	whole, later float64 // the guesses of this file, and of the batch's later files
+	pulsed       float64
+}
+
+func newVirtualCutter(n *virtualNode, b *balance.Batch, file int, cases []string) *virtualCutter {
+	c := &virtualCutter{virtualNode: n, path: b.Files[file], guesses: map[string]float64{}}
+	for i, guess := range policy.GuessCases(cases, b.Guesses[file].Cases, b.Guesses[file].Seconds) {
+		c.guesses[cases[i]], c.whole = guess, c.whole+guess
+	}
+	for _, guess := range b.Guesses[file+1:] {
+		c.later += guess.Seconds
+	}
+	return c
+}
+
+// keep returns the cases that stay. To spare the database, it pulses only in a file of several cases, every few seconds.
+func (c *virtualCutter) keep(waiting []string, took map[string]float64) []string {
+	if len(c.guesses) == 1 || c.now-c.pulsed < 3 && len(waiting) > 1 {
+		return waiting
+	}
+	pace := policy.FilePace{Whole: c.whole}
+	for _, name := range slices.Sorted(maps.Keys(took)) {
+		pace.Guessed, pace.Took = pace.Guessed+c.guesses[name], pace.Took+took[name]
+	}
+	var units []float64
+	held := c.later
+	for _, name := range waiting {
+		units = append(units, pace.Factor(0, 0)*c.guesses[name])
+		held += units[len(units)-1]
+	}
+	var pieces []balance.Piece
+	kept := slices.Clone(waiting)
+	for _, indexes := range c.pulse(held, len(kept) > 1, nil).Cut(units, 0, c.later, c.site.load*c.pace) {
+		c.pieces++
+		piece := balance.Piece{Serial: c.pieces, File: c.path}
+		for _, i := range indexes {
+			piece.Cases, piece.Seconds = append(piece.Cases, waiting[i]), piece.Seconds+units[i]
+		}
+		pieces, held = append(pieces, piece), held-piece.Seconds
+		kept = slices.DeleteFunc(kept, func(name string) bool { return slices.Contains(piece.Cases, name) })
+	}
+	if len(pieces) > 0 {
+		c.pulse(held, len(kept) > 1, pieces)
+	}
+	return kept
+}
+
+func (c *virtualCutter) pulse(held float64, mayCut bool, pieces []balance.Piece) policy.Outlook {
+	c.awaitTurn()
+	c.pulsed = c.now
+	s, step := c.site, c.step
+	return ts.Must(s.store.Pulse(s.Context(), balance.Pulse{
+		Project: step.Project, Pipeline: step.Pipeline, Group: step.Group, Job: step.Job, Node: step.Node, Batch: step.After,
+		Held: held, MayCut: mayCut || c.later > 0, Pieces: pieces,
+	}))(s).Outlook
+}
