@@ -20,7 +20,6 @@ import (
 )
 
 func TestReportOfALiveRunAndARetry(t *testing.T) {
-	// Every name has markup, since any file may turn out the slowest.
 	const markup = "t/<img src=x onerror=alert(1)>\x1b[2J"
 	seconds := map[string]float64{markup + "a": 90, markup + "b": 1, markup + "c": 1}
 	s := newSite(t).suiteOf(seconds)
@@ -40,7 +39,7 @@ func TestReportOfALiveRunAndARetry(t *testing.T) {
 	<-live
 	s.green(jobs[1].Retry(), jobs[2])
 	text, page, g := show(), show("--html"), decode[report.Report](t, show("--json")).Groups[0]
-	s.says(text, "2 retry", "A split by count", "The floor is set by t/<img")
+	s.says(text, "2 retry", "Not all files were timed")
 	s.says(page, "&lt;img src=x", "&lt;b&gt;rspec")
 	if strings.Contains(text, "\x1b") || strings.Contains(page, "<img") || strings.Contains(page, "ZgotmplZ") {
 		t.Errorf("markup got through:\n%s\n%s", text, page)

@@ -67,7 +67,7 @@ func TestReportAndBatchesShowPieces(t *testing.T) {
 	advance(2, 3, replays, 2, took(20, 0, "y"))
 
 	g := decode[report.Report](t, s.ptb("report", "--pipeline", "7", "--json")).Groups[0]
-	if got, want := fmt.Sprintf("%t %d %.0f %v", g.Finished, g.Pieces, g.ByCount, g.Floor), "true 2 110 [{long one.py w 50}]"; got != want {
+	if got, want := fmt.Sprintf("%t %d %v", g.Finished, g.Pieces, g.Floor), "true 2 [{long one.py w 50}]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	if retry := g.Attempts[2]; !retry.Batches[0].CarriedOver || retry.Batches[1].CarriedOver || retry.Pieces != 1 || g.Attempts[1].Batches[0].Piece.Cases != 2 {

@@ -84,13 +84,21 @@ func (s *site) readWith(program string, pipelines ...tr.Pipeline) storedData {
 		for i, g := range r.Groups {
 			data.Timings[g.Name] = decode[map[string]float64](s, ptb("timings", "export", "--project", project, "--job", g.Name))
 			data.Batches = append(data.Batches, ptb("batches", "--pipeline", id, "--job", g.Name, "--node", "1"))
-			if !g.Finished {
+			if r.Groups[i] = asReleased(g); !g.Finished {
 				r.Groups[i] = withoutTimes(g)
 			}
 		}
 		data.Reports = append(data.Reports, r)
 	}
 	return data
+}
+
+// asReleased keeps the measurements that the release's report has too. Its estimates were made in another way.
+func asReleased(g report.Group) report.Group {
+	return report.Group{
+		Project: g.Project, Name: g.Name, Mode: g.Mode, Nodes: g.Nodes, Files: g.Files, NewFiles: g.NewFiles, Pending: g.Pending, Finished: g.Finished,
+		Seconds: g.Seconds, Busy: g.Busy, Idle: g.Idle, Startup: g.Startup, Attempts: g.Attempts,
+	}
 }
 
 // withoutTimes leaves out all that changes as a running batch gets older.

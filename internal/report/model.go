@@ -170,16 +170,30 @@ func removeRepeatedLoads(run balance.RunRecord, timed timedFiles, cases map[stri
 	return median(loads)
 }
 
-// play estimates a way's cost. It reports false if the variants disagree too much.
-func (m model) play(how way) (cost sim.Cost, sure bool) {
+// estimate is what the variants say of one way.
+type estimate struct {
+	sim.Cost         // halfway between the least and the most
+	longest  float64 // seconds
+	sure     bool    // the variants agree well enough
+}
+
+func (e estimate) secondsIfSure() float64 {
+	if !e.sure {
+		return 0
+	}
+	return e.Seconds
+}
+
+func (m model) play(how way) estimate {
 	var seconds, minutes []float64
 	for _, v := range m.variants {
 		o := v.play(how)
 		seconds, minutes = append(seconds, o.End), append(minutes, (o.Busy+m.setup*float64(how.nodes))/60)
 	}
 	middle := func(values []float64) float64 { return (slices.Min(values) + slices.Max(values)) / 2 }
-	cost = sim.Cost{Seconds: middle(seconds), RunnerMinutes: middle(minutes)}
-	return cost, slices.Max(seconds) <= (1+mostDoubt)*cost.Seconds && slices.Max(minutes) <= (1+mostDoubt)*cost.RunnerMinutes
+	e := estimate{Cost: sim.Cost{Seconds: middle(seconds), RunnerMinutes: middle(minutes)}, longest: slices.Max(seconds)}
+	e.sure = e.longest <= (1+mostDoubt)*e.Seconds && slices.Max(minutes) <= (1+mostDoubt)*e.RunnerMinutes
+	return e
 }
 
 func (v variant) play(how way) sim.Outcome {

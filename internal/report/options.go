@@ -63,25 +63,27 @@ func (o Option) Label() string {
 func (a *Analysis) estimate(run balance.RunRecord, m model) {
 	g, asRun := NewGroup(run), way{nodes: len(run.Left), mode: run.Mode, warm: run.Warm, cut: run.Cut && run.Warm}
 	var unsure []string
-	try := func(change Change, how way) (seconds float64) {
-		cost, sure := m.play(how)
-		option := Option{Change: change, Nodes: how.nodes, Cost: cost}
-		if !sure {
+	try := func(change Change, how way) estimate {
+		e := m.play(how)
+		if option := (Option{Change: change, Nodes: how.nodes, Cost: e.Cost}); e.sure {
+			a.Options = append(a.Options, option)
+		} else {
 			unsure = append(unsure, option.Label())
-			return 0
 		}
-		a.Options = append(a.Options, option)
-		return cost.Seconds
+		return e
 	}
-	if simulated, _ := m.play(asRun); math.Abs(simulated.Seconds-g.Seconds) > mostMiss*g.Seconds {
+	if simulated := m.play(asRun); math.Abs(simulated.Seconds-g.Seconds) > mostMiss*g.Seconds {
 		a.NoEstimates = "A simulation of this run misses its real time by over 10%, so ptb doesn't estimate other settings from it."
 	} else {
+		better := 0.9 * min(g.Seconds, simulated.Seconds)
 		for _, other := range otherWays(run, m, asRun) {
-			switch seconds := try(other.change, other.way); {
+			switch e := try(other.change, other.way); {
 			case other.change == WholeFiles:
-				a.Uncut = seconds
-			case seconds > 0 && seconds < 0.9*min(g.Seconds, simulated.Seconds):
-				a.Advice = append(a.Advice, fmt.Sprintf(other.advice, human.Seconds(seconds)))
+				a.Uncut = e.secondsIfSure()
+			case e.sure && e.Seconds < better:
+				a.Advice = append(a.Advice, fmt.Sprintf("%s it would take about %s.", other.advice, human.Seconds(e.Seconds)))
+			case e.longest < better:
+				a.Advice = append(a.Advice, other.advice+" it would take less time.")
 			}
 		}
 		if asRun.cut == run.Cut { // the simulator can't cut for a framework that starts a process for each batch
@@ -89,10 +91,10 @@ func (a *Analysis) estimate(run balance.RunRecord, m model) {
 				try(OtherNodes, how)
 			}
 		}
-		a.adviseOnNodes(asRun.nodes, simulated)
+		a.adviseOnNodes(asRun.nodes, simulated.Cost)
 	}
 	if asRun.nodes > 1 { // it doesn't depend on how well ptb's own policy was simulated
-		a.ByCount = try(SplitByCount, way{nodes: asRun.nodes, byCount: true})
+		a.ByCount = try(SplitByCount, way{nodes: asRun.nodes, byCount: true}).secondsIfSure()
 	}
 	if len(unsure) > 0 {
 		a.NoEstimates = strings.TrimSpace(a.NoEstimates + " These estimates are left out, since they depend too much on which machine gets what, or on how long a start-up takes: " +
@@ -106,7 +108,7 @@ func (a *Analysis) estimate(run balance.RunRecord, m model) {
 type otherWay struct {
 	way
 	change Change
-	advice string // with a place for the time
+	advice string // how a sentence that advises it starts
 }
 
 func otherWays(run balance.RunRecord, m model, now way) (ways []otherWay) {
@@ -120,19 +122,19 @@ func otherWays(run balance.RunRecord, m model, now way) (ways []otherWay) {
 		}
 		return ways
 	case now.mode == balance.Split:
-		ways = append(ways, otherWay{queue, UseQueue, "In queue mode (ptb queue -- COMMAND) it would take about %s."})
+		ways = append(ways, otherWay{queue, UseQueue, "In queue mode (ptb queue -- COMMAND)"})
 	default:
-		ways = append(ways, otherWay{way{nodes: now.nodes, mode: balance.Split}, UseSplit, "In split mode it would take about %s."})
+		ways = append(ways, otherWay{way{nodes: now.nodes, mode: balance.Split}, UseSplit, "In split mode"})
 	}
 	// Only pytest, RSpec and Minitest keep one process for a node.
 	staysWarm := !slices.ContainsFunc(run.Assignments, func(a balance.Assignment) bool { return path.Ext(a.Path) != ".py" && path.Ext(a.Path) != ".rb" })
 	if !run.Accounted && staysWarm {
 		warm := way{nodes: now.nodes, mode: balance.Queue, warm: true}
-		ways = append(ways, otherWay{warm, UseFramework, "With ptb queue --framework, each node would start once, and it would take about %s."})
+		ways = append(ways, otherWay{warm, UseFramework, "With ptb queue --framework, each node would start once, and"})
 	}
 	if run.Warm && m.longestHasCases {
 		cutting := way{nodes: now.nodes, mode: balance.Queue, warm: true, cut: true}
-		ways = append(ways, otherWay{cutting, UseCut, "With --cut, the nodes would share the cases of the longest files, and it would take about %s."})
+		ways = append(ways, otherWay{cutting, UseCut, "With --cut, the nodes would share the cases of the longest files, and"})
 	}
 	return ways
 }

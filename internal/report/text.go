@@ -188,7 +188,12 @@ func (g Group) time() string {
 	case g.State == Running && !g.Finished:
 		return fmt.Sprintf("So far %s.", human.Seconds(g.Seconds))
 	case slices.ContainsFunc(g.Attempts, func(a Attempt) bool { return !a.Retry && a.State() == Lost }):
+		if g.Seconds < 0.01 {
+			return "How long it ran isn't known."
+		}
 		return fmt.Sprintf("Ran for at least %s.", human.Seconds(g.Seconds))
+	case !g.Finished && g.State != Passed:
+		return fmt.Sprintf("So far %s.", human.Seconds(g.Seconds))
 	case g.Idle < 0.01:
 		return fmt.Sprintf("Took %s.", human.Seconds(g.Seconds))
 	}

@@ -1,0 +1,36 @@
+package report
+
+import (
+	"fmt"
+	"testing"
+
+	"gitlab.com/ptb-ci/ptb/balance"
+)
+
+// trendOf has a run on each day. One of 0 s isn't whole.
+func trendOf(seconds ...float64) Trend {
+	var runs []balance.RunSummary
+	for i, s := range seconds {
+		runs = append(runs, balance.RunSummary{Pipeline: int64(i + 1), Seeded: noon.AddDate(0, 0, i), Seconds: s, Busy: 3 * s, Idle: s, Whole: s > 0})
+	}
+	return NewTrend(runs)
+}
+
+func TestATrendComparesTheMediansOfItsEnds(t *testing.T) {
+	for want, trend := range map[string]Trend{
+		"too few runs to tell":      trendOf(100, 0, 200, 300),
+		"steady since 15 Jan":       trendOf(100, 100, 100, 105, 105, 900),
+		"50% slower than on 16 Jan": trendOf(0, 100, 100, 150, 150),
+		"20% faster than on 15 Jan": trendOf(100, 100, 100, 100, 100, 500, 500, 500, 80, 80, 80, 80, 80),
+	} {
+		if got := trend.Change(); got != want || trend.Worse() != (want[0] == '5') || trend.IdleShare != 0.25 {
+			t.Errorf("got %q and want %q of %+v", got, want, trend)
+		}
+	}
+	if none := trendOf(0); none.Seconds != 0 || none.Runs == nil || len(none.Points()) > 0 {
+		t.Errorf("got %+v", none)
+	}
+	if got := fmt.Sprint(trendOf(0, 10).Points()); got != "[{2 0 0 10 30}]" {
+		t.Errorf("got %s", got)
+	}
+}
