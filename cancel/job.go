@@ -1,9 +1,13 @@
 package cancel
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
+	"fmt"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -20,15 +24,25 @@ type Job struct {
 
 	// Remote marks a job that calls `ptb serve` from a runner without the driver. Only GitLab's API can stop it.
 	//
-	// Fill in from GitLab's word: ID, and the Pipeline's ID, Project, ProjectPath, Source, Tag and Ref. For a merge
-	// request, Ref may be either GitLab's own ref or the source branch. Fill in from the best source at hand, which may
-	// be the job's own word: Name (with its " i/N"), Interruptible, Retry, Mode and TimeLeft, and the Pipeline's
-	// Protected, DefaultBranch, MergeRequest and MergeRequestProject. All other fields are ignored.
-	//
-	// A remote job never adds its pipeline to the index by its own word. If the index lacks the pipeline, JobRuns and
-	// JobEnded read it from GitLab's API, which can take seconds, and without a token they do nothing. So a job that
-	// lies can change only what happens to its own pipeline.
+	// Its ID and its Pipeline's ID, Project and ProjectPath must be GitLab's word, and the rest may be the job's own.
+	// A remote job never adds its pipeline to the index by that word. If the ref lacks the pipeline, the service reads
+	// it from GitLab's API, which can take seconds, and without a token it does nothing. So a job that lies can
+	// change only what happens to its own pipeline.
 	Remote bool
+}
+
+// ReadChoices reads a job's PTB_INTERRUPTIBLE and PTB_AUTO_CANCEL. A value that it can't read protects the job, and gets a warning.
+func (s Settings) ReadChoices(interruptible, autoCancel string, balanced bool) (isInterruptible bool, mode Mode, warnings []string) {
+	isInterruptible, err := strconv.ParseBool(cmp.Or(strings.ToLower(strings.TrimSpace(interruptible)), strconv.FormatBool(balanced)))
+	if err != nil {
+		warnings = append(warnings, fmt.Sprintf("PTB_INTERRUPTIBLE is %q, and counts as false; use true or false", interruptible))
+	}
+	if mode, err = ParseMode(autoCancel); err != nil {
+		warnings = append(warnings, fmt.Sprintf("PTB_AUTO_CANCEL counts as none: %v", err))
+	} else if mode == Conservative && s.Token == "" {
+		warnings = append(warnings, "PTB_AUTO_CANCEL is conservative, which needs an API token that ptb lacks here, so this pipeline won't be cancelled")
+	}
+	return isInterruptible, mode, warnings
 }
 
 // JobRuns reports that a job is running. A job repeats it, or calls Listen, to learn whether it has become redundant.
@@ -65,7 +79,7 @@ func (s *Service) report(ctx context.Context, job Job, status string) (Answer, e
 		return Answer{}, nil
 	}
 	if job.Remote {
-		job.Pipeline.ServerURL, job.Pipeline.SHA, job.Memory = "", "", Memory{}
+		job.Pipeline.ServerURL = ""
 	}
 	ref, _ := job.Pipeline.ref()
 	ref, err := s.located(ctx, ref)
@@ -79,27 +93,8 @@ func (s *Service) report(ctx context.Context, job Job, status string) (Answer, e
 		Interruptible: job.Interruptible, Retry: job.Retry, Mode: job.Mode,
 	}
 	e.Seconds, e.Acting, e.Revision, e.pushes = int64(job.TimeLeft.Seconds()), true, job.Memory.Revision, job.Memory.Pushes
-	answer, err := s.apply(ctx, ref, e)
-	if err != nil || !job.Remote || answer.work.Known || s.gitlab == nil {
-		return answer, err
+	if job.Remote {
+		return s.applyRemote(ctx, ref, e)
 	}
-	return s.admit(ctx, ref, e, answer)
-}
-
-// admit repeats a remote job's event with GitLab's own account of its pipeline, if the pipeline really is of that
-// ref. The first answer may have come with leases, which the returned one takes over.
-func (s *Service) admit(ctx context.Context, ref Ref, e event, first Answer) (Answer, error) {
-	state, err := s.gitlab.pipeline(ctx, ref, e.Pipeline)
-	if err != nil || state.gone {
-		return first, err
-	}
-	e.Commits = state.event().Commits
-	answer, err := s.apply(ctx, ref, e)
-	if err != nil {
-		return first, err
-	}
-	answer.work.Due = append(answer.work.Due, first.work.Due...)
-	answer.work.Rebuild = answer.work.Rebuild || first.work.Rebuild
-	// No job listens for this pipeline, so `ptb serve` must take up a cancellation that is left unfinished.
-	return answer, s.watch(ctx, ref, watchEvery)
+	return s.apply(ctx, ref, e)
 }

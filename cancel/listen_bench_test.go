@@ -47,7 +47,6 @@ func BenchmarkWaitingJobs(b *testing.B) {
 	time.Sleep(watchFor)
 	b.ReportMetric(100*(cpu()-cpuBefore)/time.Since(began).Seconds(), "%-of-a-core")
 	b.ReportMetric(float64(reports.Load()-reportsBefore)/time.Since(began).Seconds(), "checks/s")
-	b.Log(w.server.Client.Info(ctx, "commandstats").Val(), cpu())
 	b.ReportMetric(figure("memory", "Memory", "used_memory")/(refs*jobsEach), "B/job")
 
 	began = time.Now()

@@ -71,3 +71,23 @@ func TestWithoutATokenARemoteJobUpdatesOnlyAKnownPipeline(t *testing.T) {
 		t.Errorf("the index has %+v", w.entry(p))
 	}
 }
+
+func TestAFinishedRemoteJobsOptOutSurvivesALossOfData(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, true, Interruptible)
+	old := w.push()
+	running, optOut := w.remote(old, 0), w.remote(old, 0)
+	optOut.Name, optOut.Mode = "opt out", None
+	w.lab.Change(func() { old.Jobs[0].Retried, old.Jobs[1].Name = false, optOut.Name })
+	w.runs(running)
+	w.runs(optOut)
+	w.ends(old, optOut)
+
+	w.flush()
+	w.hook(w.push())
+	w.runs(running)
+	if w.later(2 * time.Minute); w.entry(old).Spared != "its mode is none" {
+		t.Errorf("the index has %+v", w.entry(old))
+	}
+	w.expectCancels()
+}

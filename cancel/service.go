@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/redis/go-redis/v9"
 	"github.com/sirupsen/logrus"
 )
@@ -27,7 +28,8 @@ type Service struct {
 	redis     redis.UniversalClient
 	gitlab    *gitLab // nil without a token
 	gitLabURL string
-	instance  atomic.Pointer[string] // what that GitLab calls itself, once it has said so
+	instance  atomic.Pointer[string]  // what that GitLab calls itself, once it has said so
+	copies    *lru.Cache[Ref, []byte] // of the pushes of the refs that remote jobs run on
 	log       logrus.FieldLogger
 
 	skew       time.Duration // tests move the index's clock
@@ -36,7 +38,7 @@ type Service struct {
 
 // New prepares a service. It doesn't connect.
 func New(settings Settings, log logrus.FieldLogger) (s *Service, err error) {
-	s = &Service{rules: settings.Rules, gitLabURL: settings.GitLabURL, log: log}
+	s = &Service{rules: settings.Rules, gitLabURL: settings.GitLabURL, copies: newCopies(), log: log}
 	s.rules.Mode = cmp.Or(settings.Mode, Interruptible)
 	if settings.Token != "" {
 		s.rules.Mode = cmp.Or(settings.Mode, Conservative)

@@ -22,6 +22,7 @@ type Entry struct {
 	// Outcome says what ptb did to the pipeline and why, such as "ptb cancelled it, because pipeline 12 replaced it".
 	// It is empty if ptb did nothing.
 	Outcome string
+	DryRun  bool // the Outcome is only what ptb would have done
 }
 
 // SeenJob is the newest job of its name that ran through ptb.
@@ -115,8 +116,9 @@ func (s *Service) Show(ctx context.Context, ref Ref) (entries []Entry, err error
 	}
 	for _, p := range v.Pipelines {
 		e := Entry{ID: p.ID, SHA: p.SHA, Mode: p.Mode, Active: p.Active, Spared: p.Spared, Jobs: jobs[p.ID], Created: time.Unix(p.Created, 0), Outcome: p.Outcome.String()}
+		e.DryRun = slices.Contains([]action{wouldCancelPipeline, wouldCancelJobs, wouldStopJobs}, p.Outcome.Action)
 		if p.Cancelled && p.Outcome.Action != cancelledPipeline { // by an older binary, which records no outcome
-			e.Outcome = "ptb cancelled it, because a newer pipeline replaced it"
+			e.Outcome, e.DryRun = "ptb cancelled it, because a newer pipeline replaced it", false
 		}
 		entries = append(entries, e)
 	}

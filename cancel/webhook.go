@@ -9,17 +9,12 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 )
 
-const (
-	maxHookBytes = 16 << 20
-	hookBacklog  = 10_000
-	hookWorkers  = 16
-)
+const maxHookBytes = 16 << 20
 
 // Webhooks receives GitLab's pipeline events. It answers at once and works
 // afterwards, since GitLab disables a hook that is slow or fails.
@@ -27,9 +22,7 @@ type Webhooks struct {
 	service   *Service
 	token     string
 	signature *webhooks.Webhook
-	backlog   chan pipelineState
-	workers   sync.WaitGroup
-	abandon   context.CancelFunc
+	backlog   *backlog
 }
 
 // Webhooks starts a receiver that accepts either the secret token or a signature by the signing token.
@@ -37,33 +30,18 @@ func (s *Service) Webhooks(secretToken, signingToken string) (w *Webhooks, err e
 	if secretToken == "" && signingToken == "" {
 		return nil, errors.New("webhooks need a secret: set webhook_secret or webhook_signing_token in [serve], or run with --no-webhooks")
 	}
-	w = &Webhooks{service: s, token: secretToken, backlog: make(chan pipelineState, hookBacklog)}
+	w = &Webhooks{service: s, token: secretToken}
 	if signingToken != "" {
 		if w.signature, err = webhooks.NewWebhook(signingToken); err != nil {
 			return nil, errors.New("webhook_signing_token isn't valid; it should be whsec_ and then Base64, as GitLab shows it")
 		}
 	}
-	ctx, abandon := context.WithCancel(context.Background())
-	w.abandon = abandon
-	for range hookWorkers {
-		w.workers.Go(func() {
-			for h := range w.backlog {
-				if err := s.applyHook(ctx, h); err != nil {
-					s.log.WithError(err).WithField("pipeline", h.ID).Warn("a webhook was lost")
-				}
-			}
-		})
-	}
+	w.backlog = newBacklog()
 	return w, nil
 }
 
 // Close works off the backlog until the context ends. No request may be in progress.
-func (w *Webhooks) Close(ctx context.Context) {
-	defer context.AfterFunc(ctx, w.abandon)()
-	close(w.backlog)
-	w.workers.Wait()
-	w.abandon()
-}
+func (w *Webhooks) Close(ctx context.Context) { w.backlog.close(ctx) }
 
 func (w *Webhooks) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	hasToken := w.token != "" && subtle.ConstantTimeCompare([]byte(r.Header.Get("X-Gitlab-Token")), []byte(w.token)) == 1
@@ -86,13 +64,21 @@ func (w *Webhooks) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if isPipeline && w.service.rules.Covers(h.Pipeline) {
-		select {
-		case w.backlog <- h:
-		default:
-			w.service.log.WithField("pipeline", h.ID).Warn("a webhook was lost: the backlog is full")
-		}
+		w.enqueue(h)
 	}
 	rw.WriteHeader(http.StatusAccepted)
+}
+
+func (w *Webhooks) enqueue(h pipelineState) {
+	log := w.service.log.WithField("pipeline", h.ID)
+	added := w.backlog.add(func(ctx context.Context) {
+		if err := w.service.applyHook(ctx, h); err != nil {
+			log.WithError(err).Warn("a webhook was lost")
+		}
+	})
+	if !added {
+		log.Warn("a webhook was lost: the backlog is full")
+	}
 }
 
 // hookTime is written in one of three ways, by GitLab's version and time zone.
@@ -176,8 +162,6 @@ func parseHook(body []byte) (h pipelineState, isPipeline bool, err error) {
 // applyHook can't tell a merge train's pipeline from the merge request's own by
 // the payload. It asks the API, or else updates only a pipeline that a job has reported.
 func (s *Service) applyHook(ctx context.Context, h pipelineState) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
 	ref, _ := h.ref()
 	ref, err := s.located(ctx, ref)
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"strconv"
 	"time"
 
 	"gitlab.com/ptb-ci/ptb/cancel"
@@ -27,10 +26,11 @@ const (
 // index is a job's dealings with the cancellation index. Nothing that goes wrong in them fails the job.
 type index struct {
 	*Driver
-	service *cancel.Service
-	self    cancel.Job
-	state   indexState
-	told    bool // that its pipeline is redundant
+	service  *cancel.Service
+	self     cancel.Job
+	state    indexState
+	warnings []string // about the job's variables
+	told     bool     // that its pipeline is redundant
 	// replacedBy is the pipeline for which this stage was stopped, or in a dry run would have been.
 	replacedBy int64
 }
@@ -53,8 +53,7 @@ func (d *Driver) openIndex() *index {
 	if !d.config.Cancel.Covers(x.self.Pipeline) {
 		return nil
 	}
-	x.self.Interruptible, _ = d.interruptible()
-	x.self.Mode, _ = cancel.ParseMode(variable(j, "PTB_AUTO_CANCEL"))
+	x.self.Interruptible, x.self.Mode, x.warnings = d.config.Cancel.ReadChoices(variable(j, "PTB_INTERRUPTIBLE"), variable(j, "PTB_AUTO_CANCEL"), d.plan.balanced)
 	x.self.TimeLeft = max(0, time.Until(j.Started.Add(j.Timeout))) + time.Minute
 	if text, err := os.ReadFile(d.statePath("index")); err == nil {
 		_ = json.Unmarshal(text, &x.state)
@@ -67,13 +66,6 @@ func (d *Driver) openIndex() *index {
 		return nil
 	}
 	return x
-}
-
-func (d *Driver) interruptible() (bool, error) {
-	if given := variable(d.job, "PTB_INTERRUPTIBLE"); given != "" {
-		return strconv.ParseBool(given)
-	}
-	return d.plan.balanced, nil
 }
 
 func (x *index) close() {
@@ -130,13 +122,8 @@ func (x *index) act(ctx context.Context, answer cancel.Answer) {
 
 // announce tells the index, in the prepare stage, that the job runs.
 func (x *index) announce(ctx context.Context) {
-	if _, err := x.interruptible(); err != nil {
-		x.log.Warn("PTB_INTERRUPTIBLE is %q, and counts as false; use true or false", variable(x.job, "PTB_INTERRUPTIBLE"))
-	}
-	if mode, err := cancel.ParseMode(variable(x.job, "PTB_AUTO_CANCEL")); err != nil {
-		x.log.Warn("PTB_AUTO_CANCEL counts as none: %v", err)
-	} else if mode == cancel.Conservative && x.config.Cancel.Token == "" {
-		x.log.Warn("PTB_AUTO_CANCEL is conservative, which needs an API token that this runner lacks, so this pipeline won't be cancelled")
+	for _, warning := range x.warnings {
+		x.log.Warn("%s", warning)
 	}
 	x.act(ctx, x.wait(ctx, x.runs))
 }
@@ -161,6 +148,7 @@ func (x *index) watch(ctx context.Context, main bool) (_ context.Context, finish
 		x.stopIfRedundant(first, stopStage)
 	}
 	if stage.Err() != nil {
+		stopStage(nil)
 		return stage, func(stageErr error) { x.recordStop(ctx, stageErr) }
 	}
 	listening, stopListening := context.WithCancel(stage)

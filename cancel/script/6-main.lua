@@ -7,7 +7,8 @@ for _, id in ipairs(ref.active) do
   pipeline(id)
 end
 
-if ARGV[2] ~= '' and event.revision ~= ref.revision then restore(ARGV[2]) end
+-- A remote job's copy comes without a revision.
+if ARGV[2] ~= '' and (event.revision == '' or event.revision ~= ref.revision) then restore(ARGV[2]) end
 
 local commits = event.commits
 local own = pipeline(event.pipeline, commits and commits.sha, commits and commits.created)

@@ -90,6 +90,8 @@ type JoinRequest struct {
 	Setup float64 `json:"setup_seconds,omitempty"` // that the job has run so far
 	Beats bool    `json:"beats,omitempty"`         // the worker will send heartbeats
 
+	Presence *Presence `json:"presence,omitempty"`
+
 	// These two count only where the transport doesn't tell them, as with an ID token.
 	JobName         string    `json:"job_name"`
 	PipelineCreated time.Time `json:"pipeline_created_at"`
@@ -107,6 +109,26 @@ type JoinAnswer struct {
 	Suspects []balance.Case `json:"suspects,omitempty"`
 	// Page is the signed link to the run's page. It is relative to the server's address if the admin hasn't set public_url.
 	Page string `json:"page,omitempty"`
+	// Indexed says that the cancellation index follows the job, which should then repeat its Presence with a heartbeat every minute.
+	Indexed  bool     `json:"indexed,omitempty"`
+	Warnings []string `json:"warnings,omitempty"` // about that Presence
+}
+
+// Presence is what a job that has no driver tells the cancellation index, from its own variables.
+type Presence struct {
+	JobName       string `json:"job_name"`
+	Retry         bool   `json:"retry,omitempty"`
+	SecondsLeft   int64  `json:"seconds_left,omitempty"`  // until its timeout, when it joined; 0 if that is unknown
+	Interruptible string `json:"interruptible,omitempty"` // PTB_INTERRUPTIBLE, as it is written
+	AutoCancel    string `json:"auto_cancel,omitempty"`   // PTB_AUTO_CANCEL, as it is written
+
+	Source              string `json:"source"`
+	Ref                 string `json:"ref"` // for a merge request, its source branch
+	Tag                 bool   `json:"tag,omitempty"`
+	Protected           bool   `json:"protected,omitempty"`
+	DefaultBranch       string `json:"default_branch"`
+	MergeRequest        int64  `json:"merge_request,omitempty"` // its iid
+	MergeRequestProject int64  `json:"merge_request_project,omitempty"`
 }
 
 // NextRequest gives the result of one batch, and asks for the batch that follows it.
@@ -154,6 +176,8 @@ type HeartbeatRequest struct {
 	Group  string         `json:"group"`
 	Node   int            `json:"node"`
 	Ending balance.Ending `json:"ending,omitempty"`
+
+	Presence *Presence `json:"presence,omitempty"`
 }
 
 // ReportRequest asks for the report of the job's pipeline.

@@ -89,6 +89,16 @@ func TestRedisTroubleCostsOneWarning(t *testing.T) {
 	}
 }
 
+// inGitLab gives the stand-in a pipeline with its running jobs.
+func inGitLab(lab *testgitlab.GitLab, p tr.Pipeline, jobs ...tr.Job) *testgitlab.Pipeline {
+	known := &testgitlab.Pipeline{ID: p.ID, Project: p.Project, Ref: p.Ref, SHA: p.SHA, Before: p.Before, Source: p.Source, Status: "running", Created: p.Created, Updated: p.Created}
+	for _, job := range jobs {
+		known.Jobs = append(known.Jobs, &testgitlab.Job{ID: job.ID, Name: job.Name, Status: "running", Started: new(time.Now())})
+	}
+	lab.Add(known)
+	return known
+}
+
 func TestAWebhookCancelsThroughTheAPIBeforeAnyNewJobStarts(t *testing.T) {
 	s, redis := newSite(t).suite(2), ts.NewRedis(t)
 	job := s.job(gate("a")).Parallel(1)[0]
@@ -100,12 +110,7 @@ func TestAWebhookCancelsThroughTheAPIBeforeAnyNewJobStarts(t *testing.T) {
 	s.configure(settings, "[serve]", `webhook_secret = "sesame"`)
 	s.says(s.ptb("doctor"), "Redis: runs", "token: may cancel in")
 
-	inGitLab := func(p tr.Pipeline, jobs ...*testgitlab.Job) *testgitlab.Pipeline {
-		known := &testgitlab.Pipeline{ID: p.ID, Project: p.Project, Ref: p.Ref, SHA: p.SHA, Before: p.Before, Source: p.Source, Status: "running", Created: p.Created, Updated: p.Created, Jobs: jobs}
-		lab.Add(known)
-		return known
-	}
-	inGitLab(job.Pipeline, &testgitlab.Job{ID: job.ID, Name: job.Name, Status: "running", Started: new(time.Now())})
+	inGitLab(lab, job.Pipeline, job)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	lab.Change(func() { lab.OnCancel = func(int64) { cancel() } })
@@ -113,7 +118,7 @@ func TestAWebhookCancelsThroughTheAPIBeforeAnyNewJobStarts(t *testing.T) {
 	go func() { result <- s.Run(ctx, job) }()
 	s.awaitGate("a")
 
-	hook := lab.Webhook(inGitLab(s.plain().Pipeline))
+	hook := lab.Webhook(inGitLab(lab, s.plain().Pipeline))
 	for _, url := range servers {
 		if status, text := request("POST", url+"/webhook", hook); status != http.StatusAccepted {
 			t.Fatal(status, text)
@@ -124,6 +129,39 @@ func TestAWebhookCancelsThroughTheAPIBeforeAnyNewJobStarts(t *testing.T) {
 	}
 	_, metrics := request("GET", servers[0]+"/metrics", nil)
 	s.says(metrics, "ptb_postgres_up 1", "ptb_redis_up 1", "ptb_runs 1", "ptb_unfinished_runs 1")
+}
+
+func TestAJobWithoutTheDriverIsCancelledThroughTheAPI(t *testing.T) {
+	s := newSite(t).suite(2)
+	lab := s.dropDriver()
+	s.configure(cancelling(ts.NewRedis(t).URL(), fmt.Sprintf("gitlab_url = %q\ntoken = %q\nmode = \"interruptible\"", lab.URL, testgitlab.Token)), serving(lab))
+	s.variables = []string{"PTB_URL=" + s.serve("--no-webhooks")}
+	job := fault(s.job(queueScript), 1, gate("a")).Parallel(1)[0]
+	kept := named(fault(job, 1, gate("b")).Retry(), "kept").With("PTB_INTERRUPTIBLE=no")
+	inGitLab(lab, job.Pipeline, job, kept)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	lab.Change(func() { lab.OnCancel = func(int64) { cancel() } })
+	result := make(chan tr.Result)
+	go func() { result <- s.Run(ctx, job) }()
+	keptResult := s.start(kept)
+	s.awaitGate("a")
+	s.awaitGate("b")
+
+	newer := s.job(queueScript).Parallel(1)[0]
+	inGitLab(lab, newer.Pipeline, newer)
+	s.green(newer)
+	if r := s.checked(<-result)[0]; r.Status != "canceled" {
+		t.Error(r)
+	}
+	s.openGate("b")
+	r := <-keptResult
+	if s.says(r.Log, `PTB_INTERRUPTIBLE is "no"`); r.Status != "success" || !slices.Equal(lab.Cancels(), []string{fmt.Sprint("job ", job.ID)}) {
+		t.Errorf("%q were cancelled, and %s", lab.Cancels(), r)
+	}
+	s.eventually("the index shows what ptb did", func() bool {
+		return strings.Contains(s.ptb("ref", "--project", fmt.Sprint(job.Project), "--branch", "feature"), "ptb cancelled 1 of its jobs")
+	})
 }
 
 func TestServeWithoutWebhooks(t *testing.T) {

@@ -72,7 +72,7 @@ func serving(lab *testgitlab.GitLab, more ...string) string {
 
 // dropDriver turns the site's runner into one with no driver and with ptb on its PATH. It writes settings for a server, but starts none.
 func (s *site) dropDriver() *testgitlab.GitLab {
-	lab := testgitlab.Start(s)
+	lab := testgitlab.Start(s, testgitlab.Project{ID: s.repo.Project, Path: fmt.Sprint("acme/shop", s.repo.Project)})
 	s.Driver = tr.Driver{}
 	s.Register(lab)
 	s.configure(serving(lab))

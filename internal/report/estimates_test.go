@@ -193,7 +193,6 @@ func BenchmarkEstimatesInVirtualTime(b *testing.B) {
 							fmt.Println(b.Name(), t)
 						}
 					}
-					fmt.Printf("DBG %s %.1f %v %d %.300s\n", b.Name(), g.Seconds, g.SlowNodes, len(trials), strings.Replace(g.NoEstimates, "These estimates are left out, since they depend too much on which machine gets what, or on how long a start-up takes", "", 1))
 				})
 			}
 		}

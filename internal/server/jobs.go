@@ -8,6 +8,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/cancel"
 	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/config"
 	"gitlab.com/ptb-ci/ptb/internal/server/identity"
@@ -23,11 +24,13 @@ const (
 type jobs struct {
 	checker        *identity.Checker // nil if no project is listed
 	service        api.Service       // lacks only the caller
+	cancel         cancel.Settings
+	index          *cancel.RemoteJobs // nil if no pipeline is cancelled
 	maintenanceDue chan struct{}
 }
 
 func newJobs(c *config.Config, store *balance.Store, log logrus.FieldLogger) (j *jobs, err error) {
-	j = &jobs{maintenanceDue: make(chan struct{}, 1)}
+	j = &jobs{cancel: c.Cancel, maintenanceDue: make(chan struct{}, 1)}
 	j.service = api.Service{Store: store, Policy: c.Policy, Log: log, PublicURL: c.Serve.PublicURL, HideCauses: true, Maintain: j.askForMaintenance}
 	if len(c.Serve.Projects) > 0 {
 		j.checker, err = identity.New(c.Serve, log)
@@ -43,6 +46,9 @@ func (j *jobs) coordinator(r *http.Request) (_ api.Coordinator, err error) {
 	}
 	service := j.service
 	service.Caller, err = j.checker.Identify(r)
+	if j.index != nil {
+		return indexed{Service: service, settings: j.cancel, index: j.index}, err
+	}
 	return service, err
 }
 

@@ -21,7 +21,7 @@ import (
 	"gitlab.com/ptb-ci/ptb/internal/server/dashboard"
 )
 
-// shutdownWait is for requests in progress and the backlog of webhooks together.
+// shutdownWait is for requests in progress and the backlogs of webhooks and jobs' reports together.
 const shutdownWait = 20 * time.Second
 
 // Options are what the command line chooses.
@@ -89,6 +89,9 @@ func Run(ctx context.Context, c *config.Config, options Options, log logrus.Fiel
 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
+	if answering && cancelling {
+		jobs.index = m.index.RemoteJobs()
+	}
 	server := httpServer(mux)
 	var running sync.WaitGroup
 	running.Go(func() { err = server.Serve(listener); fail(err) })
@@ -104,8 +107,13 @@ func Run(ctx context.Context, c *config.Config, options Options, log logrus.Fiel
 	defer stop()
 	if server.Shutdown(closing) != nil {
 		_ = server.Close() // jobs repeat the calls that this cuts off
-	} else if hooks != nil {
-		hooks.Close(closing)
+	} else {
+		if hooks != nil {
+			hooks.Close(closing)
+		}
+		if jobs.index != nil {
+			jobs.index.Close(closing)
+		}
 	}
 	if running.Wait(); !errors.Is(err, http.ErrServerClosed) {
 		return err

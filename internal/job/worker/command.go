@@ -71,12 +71,12 @@ func (c Command) run(ctx context.Context, summary *Summary) (int, error) {
 		return 0, err
 	}
 	var watcher api.Watcher = client
+	w := Worker{Name: rand.Text(), Mode: c.Mode, Coordinator: client, Disk: jobfiles.Local{}, Log: c.Log, Version: c.Version, Summary: summary}
 	if !underDriver(c.Variables) {
 		own := &environment{variables: c.Variables}
 		defer own.removeScratch(ctx, c.Log)
-		watcher = own
+		watcher, w.presence = own, own.presence()
 	}
-	w := Worker{Name: rand.Text(), Mode: c.Mode, Coordinator: client, Disk: jobfiles.Local{}, Log: c.Log, Version: c.Version, Summary: summary}
 	w.Job, err = watcher.Start(ctx, api.StartRequest{Worker: w.Name, Mode: c.Mode})
 	switch api.CodeOf(err) {
 	case api.NoRoute:

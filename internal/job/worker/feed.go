@@ -34,6 +34,7 @@ type Feed struct {
 	listing  jobfiles.Listing
 	replays  int
 	alone    bool // it no longer asks the coordinator
+	indexed  bool // the cancellation index follows the job
 	suspects []balance.Case
 
 	batches []*Batch // handed out
@@ -49,7 +50,7 @@ func (w Worker) Join(ctx context.Context, listing jobfiles.Listing) (*Feed, erro
 		Place: w.Place, Worker: w.Name, Mode: w.Mode, Dir: w.Dir, TimingsKey: w.TimingsKey, Policy: w.Policy,
 		JobName: w.Job.Name, PipelineCreated: w.Job.PipelineCreated, Digest: balance.Digest(listing.Files),
 		Accounted: w.session != nil, Warm: w.warm(), Cut: w.session != nil && w.session.Cut,
-		FailFast: w.FailFast > 0, ReplayFailed: w.ReplayFailed, Commit: w.Commit, Ref: w.Ref, Beats: w.heart != nil,
+		FailFast: w.FailFast > 0, ReplayFailed: w.ReplayFailed, Commit: w.Commit, Ref: w.Ref, Beats: w.heart != nil, Presence: w.presence,
 	}
 	if !w.Job.Began.IsZero() {
 		request.Setup = since(w.Job.Began)
@@ -59,7 +60,7 @@ func (w Worker) Join(ctx context.Context, listing jobfiles.Listing) (*Feed, erro
 		request.Digest, request.Files = nil, api.WireFiles(listing.Files)
 		answer, err = w.Coordinator.Join(ctx, request)
 	}
-	f := &Feed{worker: w, listing: listing, replays: answer.Replays, suspects: answer.Suspects}
+	f := &Feed{worker: w, listing: listing, replays: answer.Replays, suspects: answer.Suspects, indexed: answer.Indexed}
 	if err != nil {
 		if err := f.goOnAlone(ctx, err); err != nil {
 			return f, err
@@ -73,6 +74,9 @@ func (w Worker) Join(ctx context.Context, listing jobfiles.Listing) (*Feed, erro
 		w.Log.Say("%s, in %s mode (ptb %s); %s in all, %d new", w.Summary.node, w.Mode, w.Version, human.Count(len(listing.Files), "file"), answer.NewFiles)
 		w.Summary.page = findPage(answer.Page, w.Server)
 		w.Summary.page.say(w.Log)
+	}
+	for _, warning := range answer.Warnings {
+		w.Log.Warn("%s", warning)
 	}
 	return f, nil
 }

@@ -13,11 +13,15 @@ import (
 // beatLimit is how long a heartbeat may take. The node's end waits for the last one.
 const beatLimit = 2 * time.Second
 
+// presenceEvery is how often a job reports to the cancellation index, which may have lost its data.
+const presenceEvery = time.Minute
+
 // heart tells the coordinator that the node is alive in a long batch, and how it has ended, so that a report
 // can tell a running node from a killed one. Its failures are ignored, since the job doesn't depend on it.
 type heart struct {
 	coordinator api.Coordinator
 	place       api.Place
+	presence    *api.Presence             // nil unless the cancellation index hears of the job through its heartbeats
 	heard       atomic.Pointer[time.Time] // when the node last gave a sign of life
 }
 
@@ -28,9 +32,14 @@ func (h *heart) claimed() { h.heard.Store(new(time.Now())) }
 func (h *heart) start(ctx context.Context) (end func(code int, err error)) {
 	began := time.Now()
 	h.claimed()
+	beaten := began
 	due := func() time.Duration {
 		heard := *h.heard.Load()
-		return time.Until(heard.Add(balance.BeatAfter(heard.Sub(began))))
+		wait := time.Until(heard.Add(balance.BeatAfter(heard.Sub(began))))
+		if h.presence != nil { // a claim tells the index nothing
+			return min(wait, time.Until(beaten.Add(presenceEvery)))
+		}
+		return wait
 	}
 	beating, stop := context.WithCancel(ctx)
 	var done sync.WaitGroup
@@ -38,6 +47,7 @@ func (h *heart) start(ctx context.Context) (end func(code int, err error)) {
 		for ; beating.Err() == nil; pause(beating, due()) {
 			if due() <= 0 {
 				h.claimed()
+				beaten = time.Now()
 				h.beat(beating, "")
 			}
 		}
@@ -60,5 +70,5 @@ func (h *heart) start(ctx context.Context) (end func(code int, err error)) {
 func (h *heart) beat(ctx context.Context, ending balance.Ending) {
 	ctx, cancel := context.WithTimeout(ctx, beatLimit)
 	defer cancel()
-	_, _ = h.coordinator.Heartbeat(ctx, api.HeartbeatRequest{Group: h.place.Group, Node: h.place.Node, Ending: ending})
+	_, _ = h.coordinator.Heartbeat(ctx, api.HeartbeatRequest{Group: h.place.Group, Node: h.place.Node, Ending: ending, Presence: h.presence})
 }

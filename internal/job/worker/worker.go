@@ -29,9 +29,10 @@ type Worker struct {
 	Version     string
 	Summary     *Summary // the worker fills it in, and its caller says it
 
-	session          *session // with --framework
-	heart            *heart   // nil for a `ptb queue` of the first release, whose driver does the joining
-	blindToArtifacts bool     // only the driver sees artifacts:reports:junit
+	session          *session      // with --framework
+	heart            *heart        // nil for a `ptb queue` of the first release, whose driver does the joining
+	presence         *api.Presence // nil under the driver, which tells the cancellation index itself
+	blindToArtifacts bool          // only the driver sees artifacts:reports:junit
 }
 
 func (w Worker) warm() bool { return w.session != nil && w.session.warm() }
@@ -56,6 +57,9 @@ func (w Worker) Work(ctx context.Context, tests Tests) (code int, err error) {
 		return 0, err
 	}
 	if !feed.alone {
+		if feed.indexed {
+			w.heart.presence = w.presence
+		}
 		end := w.heart.start(ctx)
 		defer func() { end(code, err) }()
 	}

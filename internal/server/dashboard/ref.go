@@ -68,6 +68,8 @@ func (d *Dashboard) ref(v *visit) (built view[refPage], err error) {
 func newRefPipeline(e cancel.Entry) refPipeline {
 	p := refPipeline{ID: e.ID, Commit: e.SHA, Created: e.Created.UTC(), Mode: e.Mode.String(), Active: e.Active}
 	switch {
+	case e.DryRun:
+		p.Verdict, p.Reason = "redundant", e.Outcome
 	case e.Outcome != "":
 		p.Verdict, p.Reason = "cancelled", e.Outcome
 	case e.Spared != "":

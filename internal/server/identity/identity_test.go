@@ -111,7 +111,7 @@ func atOnce(n int, do func(i int)) {
 func TestAJobIsLookedUpOnceUntilItIsForgotten(t *testing.T) {
 	b, j := newBench(t), job(1)
 	end := b.lab.StartJob(j)
-	want := api.Caller{Project: 30, Pipeline: 20, Job: 1, JobName: j.Name, PipelineCreated: j.PipelineCreated}
+	want := api.Caller{Project: 30, ProjectPath: j.ProjectPath, ProjectURL: b.lab.URL + "/" + j.ProjectPath, Pipeline: 20, Job: 1, JobName: j.Name, PipelineCreated: j.PipelineCreated}
 	atOnce(50, func(int) {
 		if got, err := b.identify(api.JobTokenHeader, j.Token, "192.0.2.1"); got != want || err != nil {
 			t.Errorf("got %+v, %v", got, err)
@@ -266,7 +266,7 @@ func (b *bench) signed(change func(*testgitlab.Claims)) string {
 }
 
 func TestIDTokensThatAreAccepted(t *testing.T) {
-	b := newBench(t)
+	b, path := newBench(t), job(1).ProjectPath
 	for name, change := range map[string]func(*testgitlab.Claims){
 		"as it is":          func(*testgitlab.Claims) {},
 		"numbers":           func(c *testgitlab.Claims) { c.Job, c.Pipeline, c.JobProject = []byte("1"), []byte("20"), []byte("30") },
@@ -275,7 +275,7 @@ func TestIDTokensThatAreAccepted(t *testing.T) {
 		"several audiences": func(c *testgitlab.Claims) { c.Audience = jwt.Audience{"https://vault.example.com", publicURL + "/"} },
 	} {
 		got, err := b.identify(api.IDTokenHeader, api.IDTokenPrefix+b.signed(change), "192.0.2.1")
-		if err != nil || got != (api.Caller{Project: 30, Pipeline: 20, Job: 1}) {
+		if err != nil || got != (api.Caller{Project: 30, ProjectPath: path, ProjectURL: b.lab.URL + "/" + path, Pipeline: 20, Job: 1}) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}

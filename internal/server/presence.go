@@ -1,0 +1,63 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/cancel"
+	"gitlab.com/ptb-ci/ptb/internal/api"
+)
+
+// indexed is a coordinator that also tells the cancellation index what the driver's prepare and cleanup would.
+type indexed struct {
+	api.Service
+	settings cancel.Settings
+	index    *cancel.RemoteJobs
+}
+
+// jobStatuses are GitLab's names for a node's endings.
+var jobStatuses = map[balance.Ending]string{balance.EndedGreen: "success", balance.EndedRed: "failed", balance.EndedStopped: "canceled"}
+
+// Join implements api.Coordinator.
+func (x indexed) Join(ctx context.Context, r api.JoinRequest) (api.JoinAnswer, error) {
+	answer, err := x.Service.Join(ctx, r)
+	if err == nil {
+		answer.Indexed, answer.Warnings = x.report(r.Presence, "")
+	}
+	return answer, err
+}
+
+// Heartbeat implements api.Coordinator.
+func (x indexed) Heartbeat(ctx context.Context, r api.HeartbeatRequest) (api.Empty, error) {
+	x.report(r.Presence, r.Ending)
+	return x.Service.Heartbeat(ctx, r)
+}
+
+// report takes the job's, the pipeline's and the project's identity from the token. The index checks the rest with GitLab.
+func (x indexed) report(p *api.Presence, ending balance.Ending) (covered bool, warnings []string) {
+	if p == nil || len(p.Ref) > balance.MaxName {
+		return false, nil
+	}
+	job := cancel.Job{ID: x.Job, Name: cmp.Or(x.JobName, p.JobName), Retry: p.Retry, TimeLeft: timeLeft(p.SecondsLeft), Pipeline: cancel.Pipeline{
+		ID: x.Pipeline, Project: x.Project, ProjectPath: x.ProjectPath, Source: p.Source, Ref: p.Ref, Tag: p.Tag, Protected: p.Protected,
+		DefaultBranch: p.DefaultBranch, MergeRequest: p.MergeRequest, MergeRequestProject: p.MergeRequestProject,
+	}}
+	if !x.settings.Covers(job.Pipeline) {
+		return false, nil
+	}
+	job.Interruptible, job.Mode, warnings = x.settings.ReadChoices(p.Interruptible, p.AutoCancel, true)
+	if ending == "" {
+		x.index.Runs(job)
+	} else {
+		x.index.Ended(job, jobStatuses[ending])
+	}
+	return true, warnings
+}
+
+// timeLeft takes GitLab's default timeout for a job that doesn't know its own.
+func timeLeft(seconds int64) time.Duration {
+	const week = 7 * 24 * 3600
+	return time.Duration(min(max(cmp.Or(seconds, 3600), 0), week))*time.Second + time.Minute
+}
