@@ -143,7 +143,7 @@ func BenchmarkDashboard(b *testing.B) {
 		p.db.Count(b, "SELECT count(*) FROM test_balancing_batches"))
 
 	p.report(browser, "run", run, "220000 files")
-	p.report(browser, "run search", run+"&q=THING_1234", "thing_123456_spec.rb")
+	p.report(browser, "run search", run+"&q=THING_123456", "thing_123456_spec.rb")
 	p.report(browser, "run wide search", run+"&q=spec", "_spec.rb")
 	p.report(browser, "run last page", run+"&files=219990", "_spec.rb")
 	p.report(browser, "job", job, "Slowest files")

@@ -16,7 +16,7 @@ type FileRun struct {
 	Node     int      `json:"node,omitempty"` // these two are 0 if it is pending
 	Batch    int      `json:"batch,omitempty"`
 	Piece    bool     `json:"piece,omitempty"`
-	Expected float64  `json:"expected_seconds,omitempty"` // 0 if most files had no history
+	Expected float64  `json:"expected_seconds,omitempty"` // without what was put back; 0 if most files had no history
 	Seconds  *float64 `json:"seconds,omitempty"`          // as first measured; nil unless a report or the framework timed it
 	State    State    `json:"state"`                      // in the latest attempt at its batch
 }
@@ -48,9 +48,10 @@ func Files(run balance.RunRecord) []FileRun {
 			}
 		}
 	}
-	pieces := map[string][]balance.PieceRecord{}
+	pieces, putBack := map[string][]balance.PieceRecord{}, map[part]float64{}
 	for _, p := range run.Pieces {
 		pieces[p.Path] = append(pieces[p.Path], p)
+		putBack[part{batchName{p.FromNode, p.FromBatch}, balance.KeyOf(p.Path)}] += p.Guess
 	}
 
 	files := make([]FileRun, 0, len(run.Assignments))
@@ -59,7 +60,7 @@ func Files(run balance.RunRecord) []FileRun {
 		if took, timed := seconds[p]; timed {
 			f.Seconds = &took
 		}
-		if !hasHistory(run) {
+		if f.Expected = max(0, f.Expected-putBack[p]); !hasHistory(run) {
 			f.Expected = 0
 		}
 		switch b, handedOut := latest[p.batch]; {

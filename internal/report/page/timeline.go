@@ -7,8 +7,9 @@ import (
 	"gitlab.com/ptb-ci/ptb/internal/report"
 )
 
-// narrowest is the least part of the timeline that a passed batch must have to get a bar of its own. It keeps the page of a large run small.
-const narrowest = 0.01
+// narrowest is the least part of the timeline that a passed batch must have to get a bar of its own.
+// It is a hundredth for up to 20 nodes and a tenth for 200, which keeps the page of a large run small.
+func (r Run) narrowest() float64 { return float64(max(r.Nodes, 20)) / 2000 }
 
 // Row is an attempt's line of the timeline.
 type Row struct {
@@ -43,7 +44,7 @@ func (r Run) bars(a report.Attempt, span float64) (bars []Bar) {
 	}
 	wait(a.End(), a.IdleAtEnd())
 	tiny := func(b report.Batch) bool {
-		return b.State == report.Passed && b.Piece == nil && b.Seconds < narrowest*span
+		return b.State == report.Passed && b.Piece == nil && b.Seconds < r.narrowest()*span
 	}
 	for batches, shade := a.Ran(), 0; len(batches) > 0; shade++ {
 		first, count := batches[0], 1

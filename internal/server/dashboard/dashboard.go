@@ -3,6 +3,7 @@ package dashboard
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"embed"
 	"encoding/json"
@@ -43,6 +44,7 @@ type Dashboard struct {
 	handler    http.Handler
 	templates  *template.Template
 	rendering  chan struct{} // is held while a page is rendered, so that pages take one core at most
+	updates    pacer
 	background *background
 	analyses   *results[analysisKey, report.Group]
 	fileTrends *results[analysisKey, report.FileTrends]
@@ -50,7 +52,7 @@ type Dashboard struct {
 
 // New takes the server's store and index, either of which may be nil. With open, nobody has to sign in.
 func New(c *config.Config, store *balance.Store, index *cancel.Service, open bool, log logrus.FieldLogger) (d *Dashboard, err error) {
-	d = &Dashboard{open: open, publicURL: c.Serve.PublicURL, log: log, templates: page.Templates(files), rendering: make(chan struct{}, 1), background: newBackground()}
+	d = &Dashboard{open: open, publicURL: c.Serve.PublicURL, log: log, templates: page.Templates(files), rendering: make(chan struct{}, 1), updates: newPacer(), background: newBackground()}
 	d.analyses, d.fileTrends = newResults[analysisKey, report.Group](d.background), newResults[analysisKey, report.FileTrends](d.background)
 	if len(c.Cancel.Projects) > 0 {
 		d.index = index
@@ -118,44 +120,62 @@ type view[Content any] struct {
 }
 
 func route[Content any](d *Dashboard, mux *http.ServeMux, pattern string, build func(*visit) (view[Content], error)) {
-	mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		v := d.newVisit(r)
-		if built, err := build(v); err != nil {
-			d.fail(w, v, err)
-		} else {
-			built.JSON = v.address("format", "json")
-			write(d, w, v, built)
+	prepare := func(v *visit) response {
+		if v.query.Has("live") {
+			done, got := d.updates.takeTurn(v.context())
+			if !got {
+				return tooBusy
+			}
+			defer done()
 		}
-	})
+		built, err := build(v)
+		if err != nil {
+			return d.failure(v, err)
+		}
+		built.JSON = v.address("format", "json")
+		return render(d, v, built)
+	}
+	mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { prepare(d.newVisit(r)).send(w) })
 }
 
-func write[Content any](d *Dashboard, w http.ResponseWriter, v *visit, built view[Content]) {
+// response is a rendered page. It is sent only after its turn has ended, so that a slow reader holds up nobody.
+type response struct {
+	status      int
+	contentType string
+	body        []byte
+}
+
+const plainText = "text/plain; charset=utf-8"
+
+var tooBusy = response{http.StatusServiceUnavailable, plainText, []byte("The dashboard is too busy. Try again in a moment.\n")}
+
+func (r response) send(w http.ResponseWriter) {
+	w.Header().Set("Content-Type", r.contentType)
+	w.WriteHeader(r.status)
+	_, _ = w.Write(r.body)
+}
+
+func render[Content any](d *Dashboard, v *visit, built view[Content]) response {
+	select {
+	case d.rendering <- struct{}{}:
+		defer func() { <-d.rendering }()
+	case <-v.context().Done():
+		return tooBusy
+	}
 	var body bytes.Buffer
 	var err error
 	built.User, built.Crumbs = v.user.Name, append([]page.Link{{Text: "ptb", URL: "./"}}, built.Crumbs...)
-	select {
-	case d.rendering <- struct{}{}:
-	case <-v.request.Context().Done():
-		http.Error(w, "The dashboard is too busy. Try again in a moment.", http.StatusServiceUnavailable)
-		return
-	}
+	contentType := "text/html; charset=utf-8"
 	if v.query.Get("format") == "json" || strings.HasPrefix(v.request.Header.Get("Accept"), "application/json") {
-		w.Header().Set("Content-Type", "application/json")
-		err = json.NewEncoder(&body).Encode(built.Content)
+		contentType, err = "application/json", json.NewEncoder(&body).Encode(built.Content)
 	} else {
-		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		err = d.templates.ExecuteTemplate(&body, built.template, built)
 	}
-	<-d.rendering
 	if err != nil {
 		d.log.WithError(err).WithField("page", v.request.URL.Path).Error("rendering a page failed")
-		http.Error(w, "This page can't be shown. The log of ptb serve has the cause.", http.StatusInternalServerError)
-		return
+		return response{http.StatusInternalServerError, plainText, []byte("This page can't be shown. The log of ptb serve has the cause.\n")}
 	}
-	if built.status != 0 {
-		w.WriteHeader(built.status)
-	}
-	_, _ = body.WriteTo(w)
+	return response{cmp.Or(built.status, http.StatusOK), contentType, body.Bytes()}
 }
 
 // problem is why a page isn't shown. It has no name of a project or of anything in one.
@@ -175,8 +195,8 @@ var (
 		Message: "This server has no database, so it knows of no runs. Its admin can set database_url, and restart it."}
 )
 
-// fail keeps any cause but a problem for the admin's log. It never logs the query, which may be a signed link.
-func (d *Dashboard) fail(w http.ResponseWriter, v *visit, err error) {
+// failure keeps any cause but a problem for the admin's log. It never logs the query, which may be a signed link.
+func (d *Dashboard) failure(v *visit, err error) response {
 	p, expected := errors.AsType[problem](err)
 	switch refusal, refused := errors.AsType[identity.Refusal](err); {
 	case expected:
@@ -194,14 +214,14 @@ func (d *Dashboard) fail(w http.ResponseWriter, v *visit, err error) {
 		p = problem{status: http.StatusServiceUnavailable, title: "This page can't be shown now",
 			Message: "ptb couldn't ask its database, Redis or GitLab. Try again in a moment. The log of ptb serve has the cause."}
 	}
-	write(d, w, v, view[problem]{Frame: page.Frame{Title: p.title}, Content: p, template: "problem.html", status: p.status})
+	return render(d, v, view[problem]{Frame: page.Frame{Title: p.title}, Content: p, template: "problem.html", status: p.status})
 }
 
 func (d *Dashboard) routeSignIn(mux *http.ServeMux) {
 	handle := func(pattern string, do func(http.ResponseWriter, *http.Request) error) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			if err := do(w, r); err != nil {
-				d.fail(w, d.newVisit(r), err)
+				d.failure(d.newVisit(r), err).send(w)
 			}
 		})
 	}
