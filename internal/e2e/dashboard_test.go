@@ -154,7 +154,7 @@ func TestTheDashboardInABrowser(t *testing.T) {
 	}
 
 	t.Log("the same page from a later job")
-	s.green(s.later(failed.Job, `ptb report --html "$OUT/report.html"`))
+	s.green(s.later(failed.Job, `ptb report --html "${OUT:?}/report.html"`).With("OUT=" + s.out))
 	b.Open("file://" + s.out + "/report.html")
 	s.shows("report", run...)
 	if page := string(ts.Must(os.ReadFile(s.out + "/report.html"))(t)); strings.Contains(page, "key=") || strings.Contains(page, "<script") {
