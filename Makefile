@@ -45,6 +45,7 @@ soak:
 	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestFaultyPipelines$$' ./balance -pipelines $(or $(PIPELINES),20000) $(if $(SEED),-seed $(SEED))
 	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestChaos$$' ./internal/e2e -pipelines 1000 $(if $(SEED),-seed $(SEED))
 	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestTheHeadIsNeverStopped$$' ./cancel -histories 20000 $(if $(SEED),-seed $(SEED))
+	$(TOOLS) test go test -timeout 0 -run '^$$' -bench 'Estimates$$' -benchtime 1x ./internal/e2e
 	for versions in all oldest; do \
 	  PTB_TEST_JAVASCRIPT=$$versions $(TOOLS) test go test -count=1 -timeout 0 -run 'Test(Jest|Vitest|Playwright)' ./internal/e2e || exit; done
 
@@ -54,7 +55,7 @@ fuzz:
 
 # One package at a time, so that they don't disturb each other's times.
 bench:
-	$(TOOLS) test go test -p 1 -timeout 0 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -v ./internal/sim ./balance ./cancel ./internal/job/jobfiles ./internal/e2e
+	$(TOOLS) test go test -p 1 -timeout 0 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -v ./internal/sim ./internal/report ./balance ./cancel ./internal/job/jobfiles ./internal/e2e
 
 lint: lint-adapters
 	$(TOOLS) lint golangci-lint run ./...

@@ -17,10 +17,16 @@ import (
 
 const (
 	estimatedNodes = 4
-	estimatedShare = 16.0 // seconds of tests for each of them
+	// estimatedShare is the seconds of tests for each of them. Real nodes have a machine each, and these share one,
+	// so it is long enough that waiting for a core while eight frameworks boot is a small part of a run.
+	estimatedShare = 48.0
+	startTurn      = 4 * time.Second
 )
 
-// sleeper is a framework whose boot sleeps for a second, and whose cases sleep for their time, give or take 5%. $SLOWDOWN stretches both.
+// starting keeps the pipelines of different jobs from checking out and booting at the same moment.
+var starting sync.Mutex
+
+// sleeper is a framework whose boot sleeps for three seconds, and whose cases sleep for their time, give or take 5%. $SLOWDOWN stretches both.
 type sleeper struct {
 	name, command, glob string
 	helpers             map[string]string
@@ -30,12 +36,12 @@ type sleeper struct {
 var (
 	sleepingRSpec = sleeper{
 		name: "rspec", command: "rspec -f progress -r rspec_junit_formatter -f RspecJunitFormatter -o junit.xml", glob: "spec/*_spec.rb",
-		helpers: map[string]string{".rspec": "--require spec_helper\n", "spec/spec_helper.rb": `sleep ENV["SLOWDOWN"].to_f`},
+		helpers: map[string]string{".rspec": "--require spec_helper\n", "spec/spec_helper.rb": `sleep 3 * ENV["SLOWDOWN"].to_f`},
 		file:    `RSpec.describe(__FILE__) { [%s].each_with_index { |s, i| it("case #{i}") { sleep s * ENV["SLOWDOWN"].to_f * rand(0.95..1.05) } } }`,
 	}
 	sleepingPytest = sleeper{
 		name: "pytest", command: "$PYTHON -m pytest -q --junitxml=junit.xml", glob: "tests/test_*.py",
-		helpers: map[string]string{"conftest.py": "import os, time\ntime.sleep(float(os.environ['SLOWDOWN']))\n"},
+		helpers: map[string]string{"conftest.py": "import os, time\ntime.sleep(3 * float(os.environ['SLOWDOWN']))\n"},
 		file: "import os, random, time, pytest\n@pytest.mark.parametrize('s', [%s])\n" +
 			"def test_it(s): time.sleep(s * float(os.environ['SLOWDOWN']) * random.uniform(0.95, 1.05))\n",
 	}
@@ -69,7 +75,7 @@ func (f sleeper) write(s *site, giant float64) {
 	for i, file := range slices.Insert(seconds, rng.IntN(len(seconds)), giant*estimatedShare) {
 		var cases []string
 		for file > 0 {
-			one := min(file, 0.1+1.2*rng.Float64())
+			one := min(file, 0.3+3.6*rng.Float64())
 			cases, file = append(cases, fmt.Sprintf("%.4f", one)), file-one
 		}
 		s.write(strings.Replace(f.glob, "*", fmt.Sprintf("%02d", i), 1), fmt.Sprintf(f.file, strings.Join(cases, ", ")))
@@ -90,7 +96,7 @@ var (
 	equalNode      = secondNode{"equal nodes", 1, 1, 0}
 	nowSlowNode    = secondNode{"one at half speed", 1, 2, 0}
 	alwaysSlowNode = secondNode{"one always at half speed", 2, 2, 0}
-	lateNode       = secondNode{"one 5 s late", 1, 1, 5 * time.Second}
+	lateNode       = secondNode{"one 15 s late", 1, 1, 15 * time.Second}
 )
 
 // estimateRace is a job whose report is held against runs that are really made in each way that it estimates.
@@ -104,26 +110,18 @@ type estimateRace struct {
 // BenchmarkEstimates fails if any estimate of `ptb report` misses by over 10%, in time or in runner minutes.
 func BenchmarkEstimates(b *testing.B) {
 	ways := []report.Change{report.UseSplit, report.UseQueue, report.UseFramework, report.UseCut}
-	// The four jobs of a framework mostly sleep, so they run side by side.
-	each := func(b *testing.B, f sleeper, newSite func() *site, seconds ...secondNode) {
-		var all sync.WaitGroup
-		for i, second := range seconds {
-			all.Go(estimateRace{newSite(), f, ways[i], second}.compare)
-		}
-		all.Wait()
+	ts.Need(b, "rspec")
+	python := pythonWith(b, "newest")
+	var all sync.WaitGroup // the jobs mostly sleep, so they run side by side
+	for i, second := range []secondNode{alwaysSlowNode, lateNode, equalNode, nowSlowNode} {
+		all.Go(estimateRace{direct(b), sleepingRSpec, ways[i], second}.compare)
 	}
-	b.Run("RSpec", func(b *testing.B) {
-		ts.Need(b, "rspec")
-		each(b, sleepingRSpec, func() *site { return direct(b) }, alwaysSlowNode, lateNode, equalNode, nowSlowNode)
-	})
-	b.Run("Pytest", func(b *testing.B) {
-		python := pythonWith(b, "newest")
-		each(b, sleepingPytest, func() *site {
-			s := direct(b).withServer()
-			s.variables = append(s.variables, "PYTHON="+python)
-			return s
-		}, equalNode, nowSlowNode, alwaysSlowNode, lateNode)
-	})
+	for i, second := range []secondNode{equalNode, nowSlowNode, alwaysSlowNode, lateNode} {
+		s := direct(b).withServer()
+		s.variables = append(s.variables, "PYTHON="+python)
+		all.Go(estimateRace{s, sleepingPytest, ways[i], second}.compare)
+	}
+	all.Wait()
 }
 
 func (r estimateRace) compare() {
@@ -174,6 +172,8 @@ func (r estimateRace) race(way report.Change, nodes int, slowdown float64) (resu
 	if way != report.SplitByCount {
 		job = job.With("PTB_GLOB="+r.glob, "PTB_REPORTS=junit.xml")
 	}
+	starting.Lock()
+	time.AfterFunc(startTurn, starting.Unlock)
 	results = make([]tr.Result, nodes)
 	var all sync.WaitGroup
 	for i, job := range job.Parallel(nodes) {
