@@ -23,8 +23,8 @@ func benchJob(ref, pipeline, job int) Job {
 
 // usedBytes leaves out the streams that wake jobs, which last only ten seconds after a change.
 func usedBytes(b *testing.B, w *world) float64 {
-	for keys := w.server.Client.Scan(b.Context(), 0, "ptb:changes:*", 10_000).Iterator(); keys.Next(b.Context()); {
-		w.server.Client.Del(b.Context(), keys.Val())
+	for key := range w.server.Client.Scan(b.Context(), 0, "ptb:changes:*", 10_000).Iterator().Vals(b.Context()) {
+		w.server.Client.Del(b.Context(), key)
 	}
 	return ts.Must(strconv.ParseFloat(w.server.Client.InfoMap(b.Context(), "memory").Item("Memory", "used_memory"), 64))(b)
 }

@@ -16,6 +16,7 @@ import (
 func (s *Service) canaries(ctx context.Context, instance string) (keys []string, err error) {
 	ranges := []redis.ClusterSlot{{Start: 0, End: slots - 1}}
 	if cluster, ok := s.redis.(*redis.ClusterClient); ok {
+		//nolint:staticcheck // Redis 6.2 lacks CLUSTER SHARDS
 		if ranges, err = cluster.ClusterSlots(ctx).Result(); err != nil {
 			return nil, fmt.Errorf("reading the cluster's layout: %w", err)
 		}

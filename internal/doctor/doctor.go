@@ -63,6 +63,7 @@ func Examine(ctx context.Context, configPath string, out io.Writer) (err error) 
 		d.postgres(ctx)
 		d.cancellation(ctx)
 		d.jobAPI(ctx)
+		d.signIn()
 		d.transport()
 		d.environment()
 	}

@@ -50,6 +50,16 @@ func (d *doctor) jobAPI(ctx context.Context) {
 	}
 }
 
+// signIn says what the application in GitLab must have, which ptb can't read from here.
+func (d *doctor) signIn() {
+	switch s := d.Serve; {
+	case s.OAuthClientID != "":
+		d.say(good, "dashboard: users sign in through an application that must have the redirect URI "+s.PublicURL+identity.CallbackPath+", and the scopes openid and read_api", "")
+	case len(s.Projects) > 0 || s.PublicURL != "":
+		d.say(good, "dashboard: only the links in jobs' logs open, since [serve] has no oauth_client_id", "")
+	}
+}
+
 // transport checks how tokens and webhooks reach `ptb serve`.
 func (d *doctor) transport() {
 	s := d.Serve

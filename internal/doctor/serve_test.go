@@ -48,7 +48,8 @@ func TestAHostThatOnlyServes(t *testing.T) {
 		want     []string
 	}{
 		{base + public + open + endingIn(90), false, []string{"has 2 keys", "certificate: valid until", "certificate: names localhost", "driver: not checked"}},
-		{base, false, []string{"warning  public_url: not set", "ok       listen: plain HTTP"}},
+		{base, false, []string{"warning  public_url: not set", "ok       listen: plain HTTP", "dashboard: only the links"}},
+		{base + public + "oauth_client_id = \"a\"\noauth_client_secret = \"b\"", false, []string{"the redirect URI https://localhost/callback"}},
 		{base + open, false, []string{"warning  listen: plain HTTP"}},
 		{base + endingIn(3) + `public_url = "https://ptb.example.com"`, false, []string{"warning  certificate: expires", "not ptb.example.com"}},
 		{database + serve(keyless.URL) + public, false, []string{"it publishes none", `calls itself "https://gitlab.example.com"`}},

@@ -139,12 +139,12 @@ func (r estimateRace) compare() {
 		return r.race(way, nodes, r.second.actual)
 	}
 	reported := again(r.way, estimatedNodes)
-	g, title := r.groupOf(reported), fmt.Sprintf("%s, %s, %s", r.sleeper.name, r.way, r.second.name)
+	g, title := r.groupOf(reported), fmt.Sprintf("%s, %s, %s", r.name, r.way, r.second.name)
 	table := fmt.Sprintf("\n%s\n%s%s\n", title, g.Timeline(g.Span()), strings.Join(g.Findings(), "\n"))
-	check := func(label string, seconds, minutes float64, real []tr.Result) {
-		timeMiss, minutesMiss := 100*(seconds/span(real)-1), 100*(minutes/runnerMinutes(real)-1)
+	check := func(label string, seconds, minutes float64, actual []tr.Result) {
+		timeMiss, minutesMiss := 100*(seconds/span(actual)-1), 100*(minutes/runnerMinutes(actual)-1)
 		line := fmt.Sprintf("%-30s %5.1f s, really %5.1f s (%+5.1f%%); %.2f runner minutes, really %.2f (%+5.1f%%)",
-			label, seconds, span(real), timeMiss, minutes, runnerMinutes(real), minutesMiss)
+			label, seconds, span(actual), timeMiss, minutes, runnerMinutes(actual), minutesMiss)
 		if table += line + "\n"; max(math.Abs(timeMiss), math.Abs(minutesMiss)) > 10 {
 			r.Errorf("%s: %s", title, line)
 		}

@@ -9,19 +9,19 @@ import (
 	"gitlab.com/ptb-ci/ptb/balance"
 )
 
-// warmRun has a node for each list of files, with one batch each.
-func warmRun(boot float64, shares ...[]ran) *record {
+// warmRun has a node for each list of files, with one batch each, after a boot of a second.
+func warmRun(shares ...[]ran) *record {
 	r := newRecord(balance.Queue, len(shares))
 	r.Accounted, r.Warm = true, true
 	for i, files := range shares {
-		r.batch(i+1, 0, boot, files...)
+		r.batch(i+1, 0, 1, files...)
 	}
 	return r
 }
 
 func TestASlowNodeIsNotTakenForSlowFiles(t *testing.T) {
 	// Node 2 is half as fast, so it ran half as many. By count it would have had 30 files of 2 s.
-	g := warmRun(1, alike("a", 40, 1, 1), alike("b", 20, 1, 2)).group()
+	g := warmRun(alike("a", 40, 1, 1), alike("b", 20, 1, 2)).group()
 	if !near(g.ByCount, 61) || len(g.SlowNodes) != 1 || g.SlowNodes[0].Node != 2 || !near(g.SlowNodes[0].Pace, 2) {
 		t.Errorf("got %+v", g.Analysis)
 	}
@@ -30,7 +30,7 @@ func TestASlowNodeIsNotTakenForSlowFiles(t *testing.T) {
 
 func TestAFileThatHasBecomeSlowIsNotTakenForASlowNode(t *testing.T) {
 	for name, second := range map[string][]ran{"alone": {{"slow", 20, 40}}, "among others": append(alike("b", 10, 1, 1), ran{"slow", 10, 30})} {
-		if g := warmRun(1, alike("a", 40, 1, 1), second).group(); len(g.SlowNodes) > 0 {
+		if g := warmRun(alike("a", 40, 1, 1), second).group(); len(g.SlowNodes) > 0 {
 			t.Errorf("%s: got %+v", name, g.SlowNodes)
 		}
 	}
@@ -102,7 +102,7 @@ func TestACutFileCountsAsTheSumOfItsParts(t *testing.T) {
 }
 
 func TestAFileThatWasKeptWholeIsTheFloor(t *testing.T) {
-	r := warmRun(1, []ran{{"whole", 100, 100}}, alike("a", 10, 1, 1))
+	r := warmRun([]ran{{"whole", 100, 100}}, alike("a", 10, 1, 1))
 	r.Cut, r.Cases = true, []balance.CaseTime{{Path: "whole", Name: "x", Seconds: 50}, {Path: "whole", Name: "y", Seconds: 50}}
 	says(t, r.report().Text(), "The floor is set by whole (1 min 40 s).")
 	neverSays(t, r.report().Text(), "misses its real time")
@@ -152,14 +152,14 @@ func TestReasonsToEstimateNothing(t *testing.T) {
 }
 
 func TestARunThatThePolicyWouldNotHaveMadeIsComparedOnlyWithACount(t *testing.T) {
-	g := warmRun(1, alike("a", 50, 1, 1), alike("b", 10, 1, 1)).group()
+	g := warmRun(alike("a", 50, 1, 1), alike("b", 10, 1, 1)).group()
 	if says(t, g.NoEstimates, "misses its real time"); len(g.Options) != 1 || !near(g.ByCount, 31) {
 		t.Errorf("got %+v", g.Analysis)
 	}
 }
 
 func TestFewerNodesAreLeftOutIfItMattersWhichMachinesRemain(t *testing.T) {
-	g := warmRun(1, alike("a", 40, 1, 1), alike("b", 20, 1, 2), alike("c", 40, 1, 1), alike("d", 40, 1, 1)).group()
+	g := warmRun(alike("a", 40, 1, 1), alike("b", 20, 1, 2), alike("c", 40, 1, 1), alike("d", 40, 1, 1)).group()
 	says(t, g.NoEstimates, "which machine gets what", "2 nodes")
 	if slices.ContainsFunc(g.Options, func(o Option) bool { return o.Nodes == 2 }) || !strings.Contains(labels(g.Options), "8 nodes") {
 		t.Errorf("got %+v", g.Options)

@@ -48,17 +48,31 @@ func (s *site) visitor(r *replica) *visitor {
 	return &visitor{site: s, Client: http.Client{Jar: ts.Must(cookiejar.New(nil))(s)}, base: r.url + "/"}
 }
 
-func (v *visitor) read(response *http.Response, err error) (int, string) {
+// reply is a response that has been read. Its address is where the redirects ended.
+type reply struct {
+	status        int
+	body, address string
+	header        http.Header
+}
+
+func (v *visitor) send(method, address string, form url.Values, changes ...func(*http.Request)) reply {
 	v.Helper()
+	request := ts.Must(http.NewRequestWithContext(v.Context(), method, address, strings.NewReader(form.Encode())))(v)
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	for _, change := range changes {
+		change(request)
+	}
+	response, err := v.Do(request)
 	ts.Check(v, err)
 	defer func() { _ = response.Body.Close() }()
-	return response.StatusCode, string(ts.Must(io.ReadAll(response.Body))(v))
+	return reply{response.StatusCode, string(ts.Must(io.ReadAll(response.Body))(v)), response.Request.URL.String(), response.Header}
 }
 
 // expect also checks that a page which is refused names no project.
 func (v *visitor) expect(page string, want int, words ...string) string {
 	v.Helper()
-	status, body := v.read(v.Get(v.base + page))
+	got := v.send(http.MethodGet, v.base+page, nil)
+	status, body := got.status, got.body
 	missing := slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(body, word) })
 	if status != want || missing || status != http.StatusOK && strings.Contains(body, "secret-") {
 		_, content, _ := strings.Cut(body, "</style>")
@@ -75,9 +89,9 @@ func jsonOf[Page any](v *visitor, page string) (content Page) {
 }
 
 func (v *visitor) signIn(user, next string) (int, string) {
-	consent := ts.Must(v.Get(v.base + "signin?" + url.Values{"next": {next}}.Encode()))(v)
-	v.read(consent, nil)
-	return v.read(v.PostForm(consent.Request.URL.String(), url.Values{"user": {user}}))
+	consent := v.send(http.MethodGet, v.base+"signin?"+url.Values{"next": {next}}.Encode(), nil)
+	got := v.send(http.MethodPost, consent.address, url.Values{"user": {user}})
+	return got.status, got.body
 }
 
 func (s *site) withSignIn(users ...testgitlab.User) *replica {
@@ -107,10 +121,9 @@ func TestASignedLinkOpensOneRunAndNothingElse(t *testing.T) {
 			v.expect(page+"&key="+key, http.StatusForbidden)
 		}
 	}
-	response := ts.Must(v.Get(v.base + link))(t)
-	v.read(response, nil)
-	if policy := response.Header.Get("Content-Security-Policy"); response.Header.Get("Referrer-Policy") != "no-referrer" || !strings.HasPrefix(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
-		t.Errorf("the headers are %v", response.Header)
+	header := v.send(http.MethodGet, v.base+link, nil).header
+	if policy := header.Get("Content-Security-Policy"); header.Get("Referrer-Policy") != "no-referrer" || !strings.HasPrefix(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
+		t.Errorf("the headers are %v", header)
 	}
 
 	v.base = s.serve().url + "/"
@@ -173,7 +186,7 @@ func TestASignInThatGoesWrongSaysWhy(t *testing.T) {
 	v.signIn("member", "")
 	copied := v.Jar.Cookies(site)
 	v.expect("project?id=3", http.StatusOK)
-	if status, _ := v.read(v.PostForm(v.base+"signout", nil)); status != http.StatusUnauthorized || hasSecret(strings.ReplaceAll(fmt.Sprint(copied), "eyJ", "")) {
+	if status := v.send(http.MethodPost, v.base+"signout", nil).status; status != http.StatusUnauthorized || hasSecret(strings.ReplaceAll(fmt.Sprint(copied), "eyJ", "")) {
 		t.Errorf("signing out ended with %d, and the cookies were %v", status, copied)
 	}
 	v.Jar.SetCookies(site, copied)
@@ -200,10 +213,8 @@ func TestOpenIsOnlyForThisMachine(t *testing.T) {
 		func(r *http.Request) { r.Host = "ptb.example.com" },
 		func(r *http.Request) { r.Header.Set("X-Forwarded-For", "192.0.2.1") },
 	} {
-		request := ts.Must(http.NewRequest(http.MethodGet, v.base, nil))(t)
-		change(request)
-		if status, body := v.read(v.Do(request)); status != http.StatusForbidden || strings.Contains(body, "secret-") {
-			t.Errorf("got %d for %v", status, request)
+		if got := v.send(http.MethodGet, v.base, nil, change); got.status != http.StatusForbidden || strings.Contains(got.body, "secret-") {
+			t.Errorf("got %+v", got)
 		}
 	}
 	for _, odd := range []string{"run?id=1&q=%00%ff%25&node=99999999999&files=-1", "job?id=1&from=99999999999999&q=%00", "flaky?project=3&job=%ff&q=%27"} {
