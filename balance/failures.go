@@ -19,6 +19,9 @@ type Case struct {
 	Name string `json:"name"`
 }
 
+// WholeFile is the Name under which a file is remembered that has failed outside its cases.
+const WholeFile = "(the file as a whole)"
+
 // Outcome is how a case that is worth remembering has ended.
 type Outcome string
 

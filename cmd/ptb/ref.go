@@ -37,10 +37,7 @@ func showRef(c *cli.Context, settings *config.Config) error {
 	if settings.Cancel.Redis.URL == "" {
 		return errors.New("cancellation is off; set redis_url, and list projects in [cancel]")
 	}
-	// It shows the ref of every GitLab that shares the Redis, so it needn't ask this host's GitLab for its name.
-	index := settings.Cancel
-	index.GitLabURL = ""
-	service, err := cancel.New(index, logrus.StandardLogger())
+	service, err := cancel.New(settings.Cancel, logrus.StandardLogger())
 	if err != nil {
 		return err
 	}
@@ -49,8 +46,8 @@ func showRef(c *cli.Context, settings *config.Config) error {
 	if err != nil {
 		return err
 	}
-	if len(instances) == 0 {
-		return showEntries(c.Context, service, ref)
+	if len(instances) == 0 { // any name finds what an older binary wrote, and with one the service needn't ask GitLab for its own
+		instances = []string{"unknown"}
 	}
 	for _, ref.Instance = range instances {
 		if len(instances) > 1 {
@@ -70,7 +67,8 @@ func showEntries(ctx context.Context, service *cancel.Service, ref cancel.Ref) e
 	}
 	if len(entries) == 0 {
 		fmt.Printf("The index has nothing for %s of project %d. It holds the last week's push and merge request pipelines of the\n"+
-			"projects in [cancel], without tags, merge trains and, unless asked, the default and protected branches.\n", ref, ref.Project)
+			"projects in [cancel], without tags, merge trains and, unless asked, the default and protected branches.\n"+
+			"Without a token, it hears only of jobs under the driver and of webhooks.\n", ref, ref.Project)
 		return nil
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)

@@ -51,7 +51,10 @@ func (d *doctor) redis(ctx context.Context, service *cancel.Service) {
 
 // withoutToken warns of what ptb can't see in a project, since a job that stops itself counts as failed.
 func (d *doctor) withoutToken() {
-	d.say(good, "token: none, so ptb stops its own interruptible jobs", "")
+	d.say(good, "token: none, so the driver stops its own interruptible jobs", "")
+	if len(d.Serve.Projects) > 0 {
+		d.say(warning, "token: without one, jobs that call `ptb serve` are never stopped", "set token and gitlab_url in [cancel]")
+	}
 	d.say(warning, "token: without one, a stopped job fails with exit code 86. In a pipeline with `workflow:auto_cancel:on_job_failure: all`, "+
 		"GitLab then cancels every other job, even a running deploy",
 		"set token and gitlab_url in [cancel], or have such pipelines set PTB_AUTO_CANCEL: none")

@@ -132,9 +132,9 @@ func TestAWebhookCancelsThroughTheAPIBeforeAnyNewJobStarts(t *testing.T) {
 }
 
 func TestAJobWithoutTheDriverIsCancelledThroughTheAPI(t *testing.T) {
-	s := newSite(t).suite(2)
+	s, redis := newSite(t).suite(2), ts.NewRedis(t).URL()
 	lab := s.dropDriver()
-	s.configure(cancelling(ts.NewRedis(t).URL(), fmt.Sprintf("gitlab_url = %q\ntoken = %q\nmode = \"interruptible\"", lab.URL, testgitlab.Token)), serving(lab))
+	s.configure(cancelling(redis, fmt.Sprintf("gitlab_url = %q\ntoken = %q\nmode = \"interruptible\"", lab.URL, testgitlab.Token)), serving(lab))
 	s.variables = []string{"PTB_URL=" + s.serve("--no-webhooks")}
 	job := fault(s.job(queueScript), 1, gate("a")).Parallel(1)[0]
 	kept := named(fault(job, 1, gate("b")).Retry(), "kept").With("PTB_INTERRUPTIBLE=no")
@@ -162,6 +162,8 @@ func TestAJobWithoutTheDriverIsCancelledThroughTheAPI(t *testing.T) {
 	s.eventually("the index shows what ptb did", func() bool {
 		return strings.Contains(s.ptb("ref", "--project", fmt.Sprint(job.Project), "--branch", "feature"), "ptb cancelled 1 of its jobs")
 	})
+	s.configure(cancelling(redis), serving(lab))
+	s.says(s.ptb("doctor"), "jobs that call `ptb serve` are never stopped")
 }
 
 func TestServeWithoutWebhooks(t *testing.T) {

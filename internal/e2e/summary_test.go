@@ -219,6 +219,9 @@ def test_secret():
 		s.repeats(r, "test_odd[$CI_PROJECT_DIR", setUp, "a", "a::b $(c) 'd'", "test_odd.py")
 		s.repeats(r, "test_page.py", setUp, "broken", "page") // the folder's other files are loaded, and not run
 		s.repeats(r, "test_broken.py, as a whole", setUp, "broken")
+		if failures := s.groupOf([]tr.Result{r}).Failures; len(failures) != 5 || !strings.Contains(fmt.Sprint(failures), "test_broken.py "+balance.WholeFile) {
+			s.Errorf("the report's failures are %v", failures)
+		}
 
 		retry := job.Retry()
 		ts.Check(s, os.WriteFile(fmt.Sprint(s.out, "/", retry.ID, ".seen"), nil, 0o644))

@@ -130,6 +130,39 @@ func (s *virtualSite) tryEstimates(how way, machines []machine) (g Group, trials
 	return g, trials
 }
 
+func TestEachEstimateIsWithinATenthOfARunMadeThatWay(t *testing.T) {
+	for _, c := range []struct {
+		way, fleet string
+		giant      float64
+		want       []Change
+	}{
+		{"split", "always slow", 0, []Change{UseQueue, UseFramework, SplitByCount}},
+		{"queue", "late", 0, []Change{UseSplit, UseFramework, OtherNodes, SplitByCount}},
+		{"framework", "equal", 1.6, []Change{UseSplit, UseCut, OtherNodes, SplitByCount}},
+		{"cut", "slow now", 1.6, []Change{WholeFiles, OtherNodes, SplitByCount}},
+	} {
+		t.Run(c.way, func(t *testing.T) {
+			t.Parallel()
+			s, how, machines := newVirtualSite(t), onNodes(c.way, 4), fleets[c.fleet]
+			s.newJob(madeUpJob(1, 60, c.giant), 1)
+			for range 3 {
+				s.run(how, machines.earlier...)
+			}
+			g, trials := s.tryEstimates(how, machines.now)
+			for _, tried := range trials {
+				if seconds, minutes := tried.misses(); max(math.Abs(seconds), math.Abs(minutes)) > 0.1 {
+					t.Error(tried)
+				}
+			}
+			for _, change := range c.want {
+				if !slices.ContainsFunc(g.Options, func(o Option) bool { return o.Change == change }) {
+					t.Errorf("%s is missing from %s. %s", change, labels(g.Options), g.NoEstimates)
+				}
+			}
+		})
+	}
+}
+
 func labels(options []Option) string {
 	var all []string
 	for _, o := range options {

@@ -63,10 +63,10 @@ func paces(run balance.RunRecord, batches []timedBatch, timed timedFiles) ([]pac
 		if files[node] == 0 {
 			continue
 		}
-		apart, doubt := fit.nodes[node]-typical, 2*noise/math.Sqrt(weights[node])
+		apart, doubt := fit.nodes[node]-typical, 3*noise/math.Sqrt(weights[node])
 		all[node].measured = math.Exp(apart)
 		if math.Abs(apart) > doubt && files[node] >= fewestFiles {
-			all[node].certain = math.Exp(apart - doubt*doubt/apart)
+			all[node].certain = math.Exp(apart - math.Copysign(doubt, apart))
 		}
 	}
 	return all, true

@@ -29,7 +29,10 @@ func (r Report) Text() string {
 func (g Group) Headline() string {
 	text := fmt.Sprintf("%s mode, %s, %s (%d new)", g.Mode, human.Count(g.Nodes, "node"), human.Count(g.Files, "file"), g.NewFiles)
 	if !g.Finished && g.State != Passed {
-		text += fmt.Sprintf(", unfinished with %d pending", g.Pending)
+		text += ", unfinished"
+		if g.Pending > 0 {
+			text += fmt.Sprintf(" with %d pending", g.Pending)
+		}
 	}
 	if g.PendingPieces > 0 {
 		text += fmt.Sprintf(", and %s that no node has claimed", human.Count(g.PendingPieces, "piece"))

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"gitlab.com/ptb-ci/ptb/balance"
@@ -40,7 +41,7 @@ func (r Run) IdleShare() float64 { return r.Idle / max(r.Idle+r.Busy, 1e-9) }
 type Trend struct {
 	Runs []Run `json:"runs"` // a sample, oldest first
 
-	// These are medians of the latest runs. They are 0 if there is no whole run.
+	// These are medians of the latest runs, since the count of nodes last changed. They are 0 if there is no whole run.
 	Seconds   float64 `json:"seconds"`
 	IdleShare float64 `json:"idle_share"`
 
@@ -61,6 +62,12 @@ func NewTrend(sample []balance.RunSummary) Trend {
 		}
 	}
 	old, recent := t.Ends(Compared)
+	for i, r := range slices.Backward(recent) {
+		if r.Nodes != recent[len(recent)-1].Nodes { // times from before a change of parallel: no longer hold
+			recent = recent[i+1:]
+			break
+		}
+	}
 	t.Seconds, t.IdleShare = medianOf(recent, func(r Run) float64 { return r.Seconds }), medianOf(recent, Run.IdleShare)
 	if len(old) > 0 {
 		t.Before, t.Since = medianOf(old, func(r Run) float64 { return r.Seconds }), old[0].Started
@@ -90,16 +97,19 @@ func (t Trend) Worse() bool { return t.Before > 0 && t.Seconds > 1.1*t.Before }
 
 // Change says in a few words whether the job is getting worse.
 func (t Trend) Change() string {
-	since := t.Since.Format("2 Jan")
+	when := t.Since.Format("on 2 Jan")
+	if t.Before > 0 && t.Runs[len(t.Runs)-1].Started.Sub(t.Since) < 24*time.Hour {
+		when += t.Since.Format(" at 15:04 UTC")
+	}
 	switch {
 	case t.Before == 0:
 		return "too few runs to tell"
 	case t.Worse():
-		return fmt.Sprintf("%.0f%% slower than on %s", 100*(t.Seconds/t.Before-1), since)
+		return fmt.Sprintf("%.0f%% slower than %s", 100*(t.Seconds/t.Before-1), when)
 	case t.Seconds < 0.9*t.Before:
-		return fmt.Sprintf("%.0f%% faster than on %s", 100*(1-t.Seconds/t.Before), since)
+		return fmt.Sprintf("%.0f%% faster than %s", 100*(1-t.Seconds/t.Before), when)
 	}
-	return "steady since " + since
+	return "steady since " + strings.TrimPrefix(when, "on ")
 }
 
 // Points is the trend in the form that a report has.

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"gitlab.com/ptb-ci/ptb/balance"
 )
@@ -32,5 +33,15 @@ func TestATrendComparesTheMediansOfItsEnds(t *testing.T) {
 	}
 	if got := fmt.Sprint(trendOf(0, 10).Points()); got != "[{2 0 0 10 30}]" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestAJobsTimeIsOfItsPresentCountOfNodes(t *testing.T) {
+	var runs []balance.RunSummary
+	for i, nodes := range []int{2, 2, 2, 2, 2, 1} {
+		runs = append(runs, balance.RunSummary{Seeded: noon.Add(time.Duration(i) * time.Minute), Nodes: nodes, Seconds: 100 / float64(nodes), Whole: true})
+	}
+	if trend := NewTrend(runs); trend.Seconds != 100 || trend.Change() != "100% slower than on 15 Jan at 12:00 UTC" {
+		t.Errorf("it takes %g s, %s", trend.Seconds, trend.Change())
 	}
 }

@@ -91,6 +91,9 @@ func Run(ctx context.Context, c *config.Config, options Options, log logrus.Fiel
 	defer fail(nil)
 	if answering && cancelling {
 		jobs.index = m.index.RemoteJobs()
+		if c.Cancel.Token == "" {
+			log.Warn("[cancel] has no token, so the jobs that call this server are never stopped; only jobs under the driver are")
+		}
 	}
 	server := httpServer(mux)
 	var running sync.WaitGroup

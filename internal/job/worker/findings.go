@@ -14,9 +14,9 @@ import (
 // mostRepeated is how many files a command in the summary names.
 const mostRepeated = 5
 
-// titleOf names a case, with its file unless the case's own name starts with that.
+// titleOf names a case, with its file unless the case's own name has that.
 func titleOf(file, name string) string {
-	if strings.HasPrefix(strings.TrimPrefix(name, "./"), file) {
+	if strings.HasPrefix(name, file) || strings.Contains(name, "/"+file) {
 		return name
 	}
 	return strings.Trim(file+": "+name, ": ")

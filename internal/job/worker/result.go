@@ -51,6 +51,15 @@ func (s *session) addFile(result *api.Result, e *entry) {
 		result.Remaining = append(result.Remaining, rest)
 	}
 
+	// A file that fails outside its cases, as one that can't be loaded does, is remembered like a case.
+	whole := balance.Case{File: e.Name, Name: balance.WholeFile}
+	switch {
+	case len(result.Cases) >= balance.MaxRemembered:
+	case e.broken:
+		result.Cases = append(result.Cases, balance.CaseResult{Case: whole, Outcome: balance.CaseFailed, Message: "It failed outside its cases. The job's log has the cause."})
+	case s.suspects[whole] && e.closed && !e.failed() && len(stopped) == 0:
+		result.Cases = append(result.Cases, balance.CaseResult{Case: whole, Outcome: balance.CasePassed})
+	}
 	for _, name := range e.order {
 		c, remembered := e.cases[name], balance.CaseResult{Case: balance.Case{File: e.Name, Name: name}, Message: e.cases[name].message}
 		switch {
