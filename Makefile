@@ -45,7 +45,7 @@ soak:
 	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestFaultyPipelines$$' ./balance -pipelines $(or $(PIPELINES),20000) $(if $(SEED),-seed $(SEED))
 	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestChaos$$' ./internal/e2e -pipelines 1000 $(if $(SEED),-seed $(SEED))
 	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestTheHeadIsNeverStopped$$' ./cancel -histories 20000 $(if $(SEED),-seed $(SEED))
-	$(TOOLS) test go test -timeout 0 -run '^$$' -bench 'Estimates$$' -benchtime 1x ./internal/e2e
+	$(TOOLS) test go test -timeout 0 -run '^$$' -bench BenchmarkEstimates -benchtime 1x ./internal/e2e
 	for versions in all oldest; do \
 	  PTB_TEST_JAVASCRIPT=$$versions $(TOOLS) test go test -count=1 -timeout 0 -run 'Test(Jest|Vitest|Playwright)' ./internal/e2e || exit; done
 

@@ -207,8 +207,8 @@ func (t *tally) print() {
 	}
 }
 
-// BenchmarkEstimatesInVirtualTime tries every way on every fleet. It prints each estimate that misses by over 10%, and a summary.
-func BenchmarkEstimatesInVirtualTime(b *testing.B) {
+// BenchmarkVirtualTimeEstimates tries every way on every fleet. It prints each estimate that misses by over 10%, and a summary.
+func BenchmarkVirtualTimeEstimates(b *testing.B) {
 	sweep := func(b *testing.B, all *tally, seed uint64, nodes int, revisions ...conditions) {
 		for _, name := range slices.Sorted(maps.Keys(ways)) {
 			for _, fleetName := range slices.Sorted(maps.Keys(fleets)) {
