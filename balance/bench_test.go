@@ -127,12 +127,17 @@ func BenchmarkBytesPerAssignment(b *testing.B) {
 	b.ReportMetric(size("test_balancing_runs,test_balancing_nodes,test_balancing_batches"), "B/assignment-in-other-tables")
 }
 
-// timeRuns times whole runs in queue mode: all nodes join at once, and claim and learn until it is drained, with a connection for each call.
+// timeRuns times whole runs in queue mode: all nodes join at once, and claim and learn until it is drained.
+// Unless the run is warm, each call makes a connection, as it does under the driver when batches take over two seconds.
 func timeRuns(b *testing.B, site *ts.Site, files, nodes int, warm bool) (ms float64) {
 	db := site.Database(b)
 	db.URL = db.Direct
 	g := newGroup(b, db, Queue, nodes, files)
 	g.store.retryFor, g.accounted, g.attempt.Policy.Warm = 5*time.Minute, warm, warm
+	if !warm {
+		// These batches take no time. So a run of few nodes would keep its connections, and one that fills the server would not.
+		g.store.lingering.noRoom = time.Now().Add(time.Hour)
+	}
 	var times []time.Duration
 	var batches [][]string
 	walBytes := func() int { return db.Count(b, "SELECT (pg_current_wal_lsn() - '0/0')::bigint") }
