@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -72,9 +73,9 @@ func (s *Service) awaitChange(ctx context.Context, since Answer, entry string) (
 			wait = min(wait, sooner)
 		}
 	}
-	// The stream's newest entry is usually the answer's revision, but it may be of another GitLab's ref of the same name.
-	if laterEntry(since.Memory.Revision, entry) {
-		entry = since.Memory.Revision
+	// A revision starts with the id of its entry. That is usually the stream's newest, unless another GitLab's ref of the same name has changed since.
+	if own, _, _ := strings.Cut(since.Memory.Revision, " "); laterEntry(own, entry) {
+		entry = own
 	}
 	limited, stop := context.WithTimeout(ctx, wait+redisTimeout)
 	defer stop()

@@ -119,3 +119,18 @@ func TestADryRunSaysWhatItWouldHaveDone(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+// The index ignores the copy of a job that has its current revision, so a new hash must not repeat the revision of a lost one.
+func TestARevisionIsNotRepeatedAfterALoss(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, false, 0)
+	job, seen := w.job(w.push(), "test", true), map[string]bool{}
+	for range 200 {
+		w.flush()
+		revision := w.runs(job).Memory.Revision
+		if seen[revision] {
+			t.Fatalf("revision %s came twice", revision)
+		}
+		seen[revision] = true
+	}
+}

@@ -73,7 +73,8 @@ local function wake_jobs()
     return false
   end
   redis.call('EXPIRE', KEYS[2], 10)
-  ref.revision = id
+  -- The id counts only milliseconds, so a stream that was lost and begun again could repeat it.
+  ref.revision = id .. ' ' .. clock[2]
   return true
 end
 
