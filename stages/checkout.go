@@ -8,6 +8,7 @@ import (
 
 	"gitlab.com/ptb-ci/ptb/executor"
 	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/job/shell"
 )
 
 // scripts reaches the job's files. Its scripts pass as part of the given stage,
@@ -21,6 +22,13 @@ func (d *Driver) scripts(stage string) jobfiles.Scripts {
 func (d *Driver) checkout(stage string) jobfiles.Checkout {
 	root, temporary := d.job.Checkout()
 	return jobfiles.Checkout{Disk: d.scripts(stage), Root: root, Scratch: temporary + "/ptb"}
+}
+
+// unlockGit is a line of shell that removes two locks, which git leaves behind if a job is cancelled just as it takes them.
+// The runner removes only those inside the checkout, and with one of these every later job there would fail.
+func (d *Driver) unlockGit() string {
+	_, temporary := d.job.Checkout()
+	return "rm -f -- " + shell.Quote(temporary) + "/{git-template/config,.gitlab-runner.ext.conf}.lock\n"
 }
 
 // scratchState exists while ptb may have files beside the checkout.

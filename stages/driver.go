@@ -127,6 +127,9 @@ func (d *Driver) Run(ctx context.Context, scriptPath, stage string) error {
 	if err != nil {
 		return fmt.Errorf("reading the runner's script: %w", err)
 	}
+	if stage == "get_sources" && !d.delegated() {
+		script = append([]byte(d.unlockGit()), script...)
+	}
 	main := stage == "build_script" || stage == "step_script"
 	if index := d.openIndex(); index != nil {
 		defer index.close()

@@ -40,6 +40,14 @@ func TestConcurrentJobsGetSeparateCheckouts(t *testing.T) {
 	}
 }
 
+func TestGitLocksThatACancelledJobLeftFailNoLaterJob(t *testing.T) {
+	s := newSite(t)
+	first := s.green(s.plain(`cd "$RUNNER_TEMP_PROJECT_DIR" && touch git-template/config.lock .gitlab-runner.ext.conf.lock`))[0]
+	if second := s.green(first.Job.Retry())[0]; second.Checkout != first.Checkout {
+		t.Errorf("the second job had a checkout of its own, %s, which tests nothing", second.Checkout)
+	}
+}
+
 func TestTheDriversOwnFailureIsASystemFailure(t *testing.T) {
 	s := newSite(t, `colour = "red"`, `run_as = 1`)
 	s.red(s.run(s.plain("true")), 0, "colour: is an unknown key", "run_as: must be text")
