@@ -143,10 +143,12 @@ func BenchmarkDashboard(b *testing.B) {
 		p.db.Count(b, "SELECT count(*) FROM test_balancing_batches"))
 
 	p.report(browser, "run", run, "220000 files")
+	browser.Review("large-run")
 	p.report(browser, "run search", run+"&q=THING_123456", "thing_123456_spec.rb")
 	p.report(browser, "run wide search", run+"&q=spec", "_spec.rb")
 	p.report(browser, "run last page", run+"&files=219990", "_spec.rb")
 	p.report(browser, "job", job, "Slowest files")
+	browser.Review("large-job")
 	p.report(browser, "job search", job+"&q=branch-1234", "branch-1234")
 	p.report(browser, "job last page", job+"&from=9990", "branch-1<")
 	p.report(browser, "projects", "", "large")
