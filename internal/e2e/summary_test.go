@@ -16,7 +16,8 @@ import (
 )
 
 var (
-	headline = regexp.MustCompile(`(?m)^ptb: (.* (passed|failed|was stopped) after \d.*: it ran|nothing to run:) `)
+	// Vitest 3.0 ends its output with an invisible code that shows the cursor.
+	headline = regexp.MustCompile(`(?m)^(\x1b\[\?25h)?ptb: (.* (passed|failed|was stopped) after \d.*: it ran|nothing to run:) `)
 	pageLine = regexp.MustCompile(`(?m)^ptb: the run's page: (\S+)$`)
 )
 
