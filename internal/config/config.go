@@ -29,7 +29,7 @@ const (
 
 const maxBytes = 1 << 20
 
-// Config is the admin's settings. docs/settings.md describes each.
+// Config is the admin's settings. docs/reference/settings.md describes each.
 type Config struct {
 	Path string // of the file; empty if there is none
 

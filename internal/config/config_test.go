@@ -115,11 +115,11 @@ func TestEnvironmentOverridesTheFile(t *testing.T) {
 }
 
 func TestEverySettingIsDocumented(t *testing.T) {
-	page, err := os.ReadFile(filepath.Join(fixtures.Checkout(), "docs", "settings.md"))
+	page, err := os.ReadFile(filepath.Join(fixtures.Checkout(), "docs", "reference", "settings.md"))
 	settings, _ := new(Config).settings()
 	for key := range settings {
 		if name := key[strings.IndexByte(key, '.')+1:]; !strings.Contains(string(page), "`"+name+"`") {
-			t.Errorf("docs/settings.md lacks %s (%v)", key, err)
+			t.Errorf("docs/reference/settings.md lacks %s (%v)", key, err)
 		}
 	}
 }

@@ -53,7 +53,7 @@ func (d *doctor) check(err error, goodNews string, l level, cure string) bool {
 func Examine(ctx context.Context, configPath string, out io.Writer) (err error) {
 	d := &doctor{out: out}
 	if d.Config, err = config.Load(configPath); err != nil {
-		d.say(broken, err.Error(), "mend the file, which the runner's user must be able to read; docs/settings.md lists the keys")
+		d.say(broken, err.Error(), "mend the file, which the runner's user must be able to read; docs/reference/settings.md lists the keys")
 	} else {
 		if d.Path == "" {
 			d.say(good, "settings: no file, so only the environment counts", "")

@@ -53,7 +53,7 @@ func linkNodeModules(t testing.TB) string {
 
 // recipes reads the jobs of a page of the docs, and the files that it shows with their names in a comment.
 func recipes(t *testing.T, page string) (jobs map[string]recipe, files map[string]string) {
-	return recipesIn(t, fixtures.Checkout()+"/docs/"+page)
+	return recipesIn(t, fixtures.Checkout()+"/docs/use/"+page)
 }
 
 func recipesIn(t *testing.T, path string) (jobs map[string]recipe, files map[string]string) {
@@ -82,7 +82,7 @@ var frameworks = map[string]struct{ program, file, source string }{
 }
 
 func TestTheTableOfRecipesHasEveryFramework(t *testing.T) {
-	page := read(t, fixtures.Checkout()+"/docs/recipes.md")
+	page := read(t, fixtures.Checkout()+"/docs/use/recipes.md")
 	for _, f := range worker.Frameworks {
 		d, processes := f.Describe(), "one a batch"
 		if d.Warm {
