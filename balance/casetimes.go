@@ -8,24 +8,16 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/database"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
-// MaxCases is the most cases of one file whose times are kept.
-const MaxCases = 20_000
-
-// Guess is how long a file of a batch should take, in a run that cuts.
-type Guess struct {
-	File    string             `json:"file"`
-	Seconds float64            `json:"seconds"`
-	Cases   map[string]float64 `json:"cases,omitempty"` // the latest seconds of each, if the file is long
-}
-
 // addCaseTimes gives a batch's guesses the known times of their cases.
-func (c *call) addCaseTimes(ctx context.Context, conn *pgx.Conn, b *Batch) error {
+func (c *call) addCaseTimes(ctx context.Context, conn *pgx.Conn, b *run.Batch) error {
 	rows, _ := conn.Query(ctx, `
 		SELECT path, json_object_agg(name, seconds) FROM test_balancing_case_timings JOIN test_balancing_files ON id = file_id
 		WHERE job_group_id = $1 AND path = ANY ($2) GROUP BY path`, c.timings, b.Files)
-	known, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (g Guess, err error) { return g, row.Scan(&g.File, &g.Cases) })
+	known, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (g run.Guess, err error) { return g, row.Scan(&g.File, &g.Cases) })
 	for _, file := range known {
 		b.Guesses[slices.Index(b.Files, file.File)].Cases = file.Cases
 	}
@@ -41,7 +33,7 @@ func (c *call) learnFromCuts(ctx context.Context, conn *pgx.Conn, l *lesson) err
 		l.samples = nil
 		return nil
 	}
-	return inTransaction(ctx, conn, func(tx pgx.Tx) error {
+	return database.InTransaction(ctx, conn, func(tx pgx.Tx) error {
 		rows, _ := tx.Query(ctx, "SELECT DISTINCT file_id FROM test_balancing_pieces WHERE run_id = $1", c.run.id)
 		cut, err := pgx.CollectRows(rows, pgx.RowTo[int64])
 		if err != nil {
@@ -62,7 +54,7 @@ func (c *call) learnFromCuts(ctx context.Context, conn *pgx.Conn, l *lesson) err
 		}
 		for _, s := range l.samples {
 			if id := l.ids[s.Path]; slices.Contains(cut, id) || c.KeepsCases(c.Node-1, s.Seconds) {
-				if err := c.keepCaseTimes(ctx, tx, id, c.Result.CaseSeconds[s.Path]); err != nil {
+				if err := c.keepCaseTimes(ctx, tx, id, l.files[s.Path]); err != nil {
 					return err
 				}
 			}
@@ -100,8 +92,8 @@ func (c *call) addPart(ctx context.Context, tx pgx.Tx, file int64, part policy.S
 // keepCasesOfGiants is for a run that doesn't cut. With these times a report can say what --cut would gain.
 func (c *call) keepCasesOfGiants(ctx context.Context, conn *pgx.Conn, l lesson) error {
 	for _, s := range l.samples {
-		if times := c.Result.CaseSeconds[s.Path]; len(times) > 0 && c.IsGiant(c.Node-1, s.Seconds) {
-			if err := inTransaction(ctx, conn, func(tx pgx.Tx) error { return c.keepCaseTimes(ctx, tx, l.ids[s.Path], times) }); err != nil {
+		if file := l.files[s.Path]; file.CasesTimed && c.IsGiant(c.Node-1, s.Seconds) {
+			if err := database.InTransaction(ctx, conn, func(tx pgx.Tx) error { return c.keepCaseTimes(ctx, tx, l.ids[s.Path], file) }); err != nil {
 				return err
 			}
 		}
@@ -109,17 +101,23 @@ func (c *call) keepCasesOfGiants(ctx context.Context, conn *pgx.Conn, l lesson) 
 	return nil
 }
 
-func (c *call) keepCaseTimes(ctx context.Context, tx pgx.Tx, file int64, times map[string]float64) error {
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(times)), func(name string) bool { return checkNames(name) != nil })
-	if len(names) == 0 || len(names) > MaxCases {
+func (c *call) keepCaseTimes(ctx context.Context, tx pgx.Tx, id int64, file run.FileResult) error {
+	if !file.CasesTimed || len(file.Cases) > run.MaxTimedCases+1 { // one may be run.WholeFile
 		return nil
 	}
+	times := map[string]float64{}
+	for _, ended := range file.Cases {
+		if run.Storable(ended.Name) && ended.Name != run.WholeFile {
+			times[ended.Name] = plausible(ended.Seconds)
+		}
+	}
+	names := slices.Sorted(maps.Keys(times)) // two runs then lock the rows in the same order
 	seconds := make([]float64, len(names))
 	for i, name := range names {
-		seconds[i] = plausible(times[name])
+		seconds[i] = times[name]
 	}
 	_, err := tx.Exec(ctx, `
 		INSERT INTO test_balancing_case_timings (job_group_id, file_id, name, seconds) SELECT $1, $2, * FROM unnest($3::text[], $4::float8[])
-		ON CONFLICT (job_group_id, file_id, name) DO UPDATE SET seconds = excluded.seconds, updated_at = now()`, c.timings, file, names, seconds)
+		ON CONFLICT (job_group_id, file_id, name) DO UPDATE SET seconds = excluded.seconds, updated_at = now()`, c.timings, id, names, seconds)
 	return err
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/database"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // A batch is taken by one statement, so no lock is held across a round trip.
@@ -82,18 +84,15 @@ const recordBatchSQL = `, total AS (
 	)
 	SELECT (SELECT path FROM test_balancing_files WHERE id = file_id) AS path, duration FROM taken ORDER BY path`
 
-// useIndexes keeps the planner from scanning and sorting a run for each file, as it would because a run is younger than the table's statistics.
-const useIndexes = "set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true)"
-
 // take claims the node's next batch, or reads it back if it is on record. It returns nil if nothing came.
-func (c *call) take(ctx context.Context, conn *pgx.Conn, claim policy.Claim, onRecord bool) (*Batch, error) {
-	b := &Batch{Number: c.After + 1, Replay: c.After < c.Replays}
+func (c *call) take(ctx context.Context, conn *pgx.Conn, claim policy.Claim, onRecord bool) (*run.Batch, error) {
+	b := &run.Batch{Number: c.After + 1, Replay: c.After < c.Replays}
 	sql, args := replaySQL, []any{c.run.pipeline, c.run.group, c.run.id, c.Node, c.Job, b.Number, claim.Startup, claim.Pace}
-	if !onRecord && c.run.mode != Split {
+	if !onRecord && c.run.mode != run.Split {
 		sql, args = claimSQL, append(args, claim.Budget, claim.Longest, claim.Overshoot, claim.Above, cmp.Or(claim.UpTo, math.MaxFloat32), policy.Early)
 	}
 	var statements pgx.Batch
-	statements.Queue("SELECT " + useIndexes)
+	statements.Queue("SELECT " + database.UseIndexes)
 	if !onRecord && !c.skipsTurn {
 		statements.Queue(turnSQL, c.run.id*lanes+int64(c.Node)%lanes)
 	}
@@ -105,14 +104,14 @@ func (c *call) take(ctx context.Context, conn *pgx.Conn, claim policy.Claim, onR
 			b.Files = append(b.Files, path)
 			work += guess
 			if c.run.cut {
-				b.Guesses = append(b.Guesses, Guess{File: path, Seconds: guess * claim.Pace})
+				b.Guesses = append(b.Guesses, run.Guess{File: path, Seconds: guess * claim.Pace})
 			}
 			return nil
 		})
 		return err
 	})
-	c.queueHold(&statements, b.Number, 0, !b.Replay) // its first pulse says how long
-	switch err := send(ctx, conn, &statements); {
+	c.queueHold(&statements, b.Number, 0, !b.Replay) // its first heartbeat says how long
+	switch err := database.Send(ctx, conn, &statements); {
 	case err != nil:
 		c.skipsTurn = true
 		return nil, err
@@ -121,7 +120,7 @@ func (c *call) take(ctx context.Context, conn *pgx.Conn, claim policy.Claim, onR
 		return b, nil
 	case onRecord:
 		// Reading the run again tells whether a newer attempt has just taken over.
-		return nil, cmp.Or(c.read(ctx, conn), ErrLostClaims)
+		return nil, cmp.Or(c.read(ctx, conn), errLostClaims)
 	}
 	return nil, nil
 }

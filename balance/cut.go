@@ -2,48 +2,20 @@ package balance
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/database"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // Patience is how long idle nodes wait for a piece from a node that has fallen silent.
 const Patience = 20 * time.Second
 
-// Piece is cases of one file that a node puts back, for any node to claim as a batch.
-type Piece struct {
-	Serial  int      `json:"serial"` // counts the pieces of the batch that it comes from
-	File    string   `json:"file"`
-	Cases   []string `json:"cases"`
-	Seconds float64  `json:"seconds"`
-}
-
-// Selection narrows a file of a batch to some of its cases. With no names at all, it is the whole file.
-type Selection struct {
-	File   string   `json:"file"`
-	Only   []string `json:"only,omitempty"`   // to run. Each must be found
-	Also   []string `json:"also,omitempty"`   // to run beside those: they were skipped, perhaps because one of those had failed
-	Except []string `json:"except,omitempty"` // that were put back. Each must be found
-}
-
-func checkPieces(pieces []Piece) error {
-	for _, p := range pieces {
-		if len(p.Cases) == 0 || p.Serial < 1 || p.Serial > MaxFiles {
-			return invalid("a piece needs a serial number and a case")
-		}
-		if err := errors.Join(checkNames(p.File), checkNames(p.Cases...)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // queuePieces adds the statements that put pieces back. One whose file isn't of the batch in hand makes them fail.
-func (c *call) queuePieces(statements *pgx.Batch, pieces []Piece) {
+func (c *call) queuePieces(statements *pgx.Batch, pieces []run.Piece) {
 	for _, p := range pieces {
 		statements.Queue(`
 			WITH file AS (
@@ -58,29 +30,26 @@ func (c *call) queuePieces(statements *pgx.Batch, pieces []Piece) {
 			if err := row.Scan(&mine); err != nil || mine {
 				return err
 			}
-			return invalid("%.100q isn't a file of batch %d", p.File, c.After)
+			return run.Invalidf("%.100q isn't a file of batch %d", p.File, c.After)
 		})
 	}
 }
 
-// checkPutBack notices pieces that a failover has lost. Their node has dropped those cases, so no other would run them.
-func (c *call) checkPutBack(ctx context.Context, conn *pgx.Conn) error {
-	if c.PutBack <= 0 {
-		return nil
+// queuePutBackCheck adds the statement that notices pieces which a failover has lost. Their node has dropped those cases, so no other would run them.
+func (c *call) queuePutBackCheck(statements *pgx.Batch, lost *bool) {
+	if c.PutBack > 0 {
+		statements.Queue(`
+			SELECT count(*) < $6 FROM test_balancing_pieces
+			WHERE run_id = (SELECT id FROM test_balancing_runs WHERE `+thisRun+`) AND from_node = $4 AND from_batch > $5`,
+			c.Project, c.Pipeline, c.Group, c.Node, int64(c.Replays), int64(c.PutBack),
+		).QueryRow(func(row pgx.Row) error { return row.Scan(lost) })
 	}
-	var stored int
-	err := conn.QueryRow(ctx, "SELECT count(*) FROM test_balancing_pieces WHERE run_id = $1 AND from_node = $2 AND from_batch > $3",
-		c.run.id, c.Node, int64(c.Replays)).Scan(&stored)
-	if err == nil && stored < c.PutBack {
-		return ErrLostClaims
-	}
-	return err
 }
 
 // filesOfBatch is SQL for the ids of a batch's files, or of its piece's file. Its arguments are placeholders.
-func (c *call) filesOfBatch(run, node, batch, pipeline, group string) string {
+func (c *call) filesOfBatch(runID, node, batch, pipeline, group string) string {
 	return `SELECT file_id FROM ` + c.run.partition + ` WHERE pipeline_id = ` + pipeline + ` AND job_group_id = ` + group + ` AND node_index = ` + node + ` AND batch = ` + batch +
-		` UNION ALL SELECT file_id FROM test_balancing_pieces WHERE run_id = ` + run + ` AND node_index = ` + node + ` AND batch = ` + batch
+		` UNION ALL SELECT file_id FROM test_balancing_pieces WHERE run_id = ` + runID + ` AND node_index = ` + node + ` AND batch = ` + batch
 }
 
 // queueHold adds the statement that says how long the node will be busy with a batch, if it has that in hand.
@@ -95,7 +64,7 @@ func (c *call) queueHold(statements *pgx.Batch, batch int, seconds float64, mayC
 		c.run.id, c.Node, c.Job, batch, plausible(seconds), mayCut, Patience.Seconds())
 }
 
-// Like claimSQL and replaySQL, these start by locking the node's row. A piece counts as a batch of no files.
+// Like claimSQL and replaySQL, these start by locking the node's row.
 //
 //	$1 run  $2 node  $3 job  $4 batch number  $5 the most seconds
 const (
@@ -115,8 +84,8 @@ const (
 			SELECT file_id, cases, seconds FROM test_balancing_pieces WHERE run_id = $1 AND node_index = $2 AND batch = $4 AND EXISTS (TABLE me)
 		)` + recordPieceSQL
 	recordPieceSQL = `, batch AS (
-			INSERT INTO test_balancing_batches (run_id, node_index, number, job_id, files, work, expected)
-			SELECT $1, $2, $4, $3, 0, 0, seconds FROM taken ON CONFLICT DO NOTHING RETURNING 1
+			INSERT INTO test_balancing_batches (run_id, node_index, number, job_id, files, piece, work, expected)
+			SELECT $1, $2, $4, $3, 1, true, 0, seconds FROM taken ON CONFLICT DO NOTHING RETURNING 1
 		), node AS (
 			UPDATE test_balancing_nodes SET batches = greatest(batches, $4), joined_at = coalesce(joined_at, now()), running_since = now()
 			FROM batch WHERE run_id = $1 AND node_index = $2
@@ -125,41 +94,37 @@ const (
 )
 
 // takePiece is take for a piece.
-func (c *call) takePiece(ctx context.Context, conn *pgx.Conn, claim policy.Claim, onRecord bool) (*Batch, error) {
-	b := &Batch{Number: c.After + 1, Replay: c.After < c.Replays, Piece: true}
+func (c *call) takePiece(ctx context.Context, conn *pgx.Conn, claim policy.Claim, onRecord bool) (*run.Batch, error) {
+	b := &run.Batch{Number: c.After + 1, Replay: c.After < c.Replays, Piece: true}
 	sql, args := replayPieceSQL, []any{c.run.id, c.Node, c.Job, b.Number}
 	if !onRecord {
 		sql, args = claimPieceSQL, append(args, claim.Longest*claim.Pace)
 	}
 	var statements pgx.Batch
-	var piece Selection
+	var piece run.Selection
 	statements.Queue(sql, args...).Query(func(rows pgx.Rows) error {
 		_, err := pgx.ForEachRow(rows, []any{&piece.File, &piece.Only, &b.Expected}, func() error { return nil })
 		return err
 	})
-	c.queueHold(&statements, b.Number, 0, !b.Replay) // its first pulse says how long
-	if err := send(ctx, conn, &statements); err != nil || piece.File == "" {
+	c.queueHold(&statements, b.Number, 0, !b.Replay) // its first heartbeat says how long
+	if err := database.Send(ctx, conn, &statements); err != nil || piece.File == "" {
 		return nil, err
 	}
-	b.Files, b.Selections, b.Guesses = []string{piece.File}, []Selection{piece}, []Guess{{File: piece.File, Seconds: b.Expected}}
+	b.Files = []string{piece.File}
+	b.Selections = []run.Selection{piece}
+	b.Guesses = []run.Guess{{File: piece.File, Seconds: b.Expected}}
 	return b, nil
 }
 
 // leaveOutPieces narrows a batch that is on record to what its node kept.
-func (c *call) leaveOutPieces(ctx context.Context, conn *pgx.Conn, b *Batch) error {
+func (c *call) leaveOutPieces(ctx context.Context, conn *pgx.Conn, b *run.Batch) error {
 	rows, _ := conn.Query(ctx, `
-		SELECT path, array_agg(name) FROM test_balancing_pieces JOIN test_balancing_files ON id = file_id, unnest(cases) name
-		WHERE run_id = $1 AND from_node = $2 AND from_batch = $3 GROUP BY path ORDER BY path`, c.run.id, c.Node, b.Number)
-	var file string
-	var gone []string
-	_, err := pgx.ForEachRow(rows, []any{&file, &gone}, func() error {
-		if b.Piece {
-			b.Selections[0].Except = slices.Clone(gone)
-		} else {
-			b.Selections = append(b.Selections, Selection{File: file, Except: slices.Clone(gone)})
-		}
-		return nil
-	})
+		SELECT serial, path, cases, seconds FROM test_balancing_pieces JOIN test_balancing_files ON id = file_id
+		WHERE run_id = $1 AND from_node = $2 AND from_batch = $3 ORDER BY path, serial`, c.run.id, c.Node, b.Number)
+	pieces, err := database.Structs[run.Piece](rows)
+	for _, p := range pieces {
+		b.LeaveOut(p)
+	}
 	return err
 }
 
@@ -180,7 +145,7 @@ func (c *call) shouldWait(ctx context.Context, conn *pgx.Conn, claim policy.Clai
 	return wait, err
 }
 
-func (c *call) outlook(ctx context.Context, conn *pgx.Conn) (policy.Outlook, error) {
+func (c *call) outlook(ctx context.Context, conn *pgx.Conn) (run.Outlook, error) {
 	var others float64
 	err := conn.QueryRow(ctx, `
 		SELECT (SELECT coalesce(sum(seconds), 0) FROM test_balancing_pieces WHERE run_id = $1 AND node_index IS NULL)

@@ -7,22 +7,18 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"gitlab.com/ptb-ci/ptb/internal/database"
 	"gitlab.com/ptb-ci/ptb/internal/human"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
-// Failures is what a batch counts towards failing fast.
-type Failures struct {
-	Count int    `json:"count"`
-	First string `json:"first,omitempty"` // names the file, and the case if one is known
-}
-
 // queueFailures adds the statement that raises the count of the batch in hand.
-func (c *call) queueFailures(statements *pgx.Batch, f Failures) {
+func (c *call) queueFailures(statements *pgx.Batch, f run.Failures) {
 	if f.Count > 0 {
 		statements.Queue(`
 			UPDATE test_balancing_batches SET failures = $5, failed_at = now(), first_failure = $6
 			WHERE run_id = $1 AND node_index = $2 AND number = $3 AND job_id = $4 AND failures < $5 AND took IS NULL`,
-			c.run.id, c.Node, c.After, c.Job, min(f.Count, MaxFiles), shorten(f.First, 300))
+			c.run.id, c.Node, c.After, c.Job, min(f.Count, run.MaxFiles), database.Text(f.First, 300))
 	}
 }
 
@@ -40,7 +36,7 @@ func (c *call) reasonToStop(ctx context.Context, conn *pgx.Conn) (reason string,
 		GROUP BY node_index, job_id ORDER BY node_index`, c.run.id, c.Node)
 	var node, total int
 	var job int64
-	var f Failures
+	var f run.Failures
 	var places strings.Builder
 	_, err = pgx.ForEachRow(rows, []any{&node, &job, &f.Count, &f.First}, func() error {
 		total += f.Count
@@ -59,23 +55,17 @@ func (c *call) reasonToStop(ctx context.Context, conn *pgx.Conn) (reason string,
 	return reason, nil
 }
 
-// failedFast is ErrFailedFast with the reason as its text.
-type failedFast string
-
-func (f failedFast) Error() string { return string(f) }
-func (failedFast) Unwrap() error   { return ErrFailedFast }
-
 // redIfStopped is for a node that has left. Another copy of its step may have stopped it, and then made it leave with files pending.
 func (c *call) redIfStopped() error {
 	if c.stopped == "" {
 		return nil
 	}
-	return failedFast(c.stopped)
+	return run.Errorf(run.FailedFast, "%s", c.stopped)
 }
 
-// failFast ends the attempt with ErrFailedFast if its run has too many failures, unless it has nothing left to do anyway.
+// failFast ends the attempt with the code FailedFast if its run has too many failures, unless it has nothing left to do anyway.
 func (c *call) failFast(ctx context.Context, conn *pgx.Conn) error {
-	if idle := c.pendingFiles == 0 && !c.run.cut && c.After >= c.mine().batches; c.stopped == "" && (idle || c.Nodes[c.Node-1].Left) {
+	if idle := c.pendingFiles == 0 && !c.run.cut && c.After >= c.mine().batches; c.stopped == "" && (idle || c.me().Left) {
 		return nil
 	}
 	if claimed := c.After >= c.Replays && c.After < c.mine().batches; claimed && c.stopped == "" {
@@ -88,5 +78,5 @@ func (c *call) failFast(ctx context.Context, conn *pgx.Conn) error {
 	if _, err := c.leave(ctx, conn, true); err != nil {
 		return err
 	}
-	return failedFast(reason)
+	return run.Errorf(run.FailedFast, "%s", reason)
 }

@@ -2,47 +2,13 @@ package balance
 
 import (
 	"context"
-	"strings"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
+
+	"gitlab.com/ptb-ci/ptb/internal/database"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
-
-// Limits on what is remembered of failures.
-const (
-	MaxMessage    = 2000 // bytes of a failure's message
-	MaxRemembered = 200  // cases of one batch, and earlier failures that a node watches
-)
-
-// Case names a test case.
-type Case struct {
-	File string `json:"file"`
-	Name string `json:"name"`
-}
-
-// WholeFile is the Name under which a file is remembered that has failed outside its cases.
-const WholeFile = "(the file as a whole)"
-
-// Outcome is how a case that is worth remembering has ended.
-type Outcome string
-
-// The outcomes.
-const (
-	CaseFailed Outcome = "failed"
-	CaseFlaky  Outcome = "flaky"  // it failed, and then passed in the same job
-	CasePassed Outcome = "passed" // after it had failed in another job of this commit
-)
-
-// CaseResult is a case of a batch that has failed, now or earlier.
-type CaseResult struct {
-	Case
-	Outcome Outcome `json:"outcome"`
-	Message string  `json:"message,omitempty"` // of its first failure
-}
-
-// shorten makes any text fit for the database.
-func shorten(text string, bytes int) string {
-	return strings.ToValidUTF8(strings.ReplaceAll(text[:min(len(text), bytes)], "\x00", ""), "")
-}
 
 // runsOfCommit selects the runs of the group that are of the same commit as the run $1, with that run.
 const runsOfCommit = `
@@ -53,35 +19,58 @@ const runsOfCommit = `
 // on this commit if a node says so later, or if its whole file was in a batch that passed earlier.
 func (c *call) remember(ctx context.Context, conn *pgx.Conn, ids map[string]int64) error {
 	var statements pgx.Batch
-	for _, r := range c.Result.Cases[:min(len(c.Result.Cases), 2*MaxRemembered)] {
-		file, name := ids[r.File], shorten(r.Name, MaxName)
-		if file != 0 && r.Outcome != CasePassed {
-			statements.Queue(`
-				INSERT INTO test_balancing_failures (run_id, job_id, file_id, name, message, flaky)
-				SELECT $1, $4, $2, $3, $5, $6 OR EXISTS (
-					SELECT FROM (`+runsOfCommit+`) r
-					JOIN test_balancing_assignments a USING (pipeline_id, job_group_id, pipeline_created_at)
-					JOIN test_balancing_batches b ON b.run_id = r.id AND b.node_index = a.node_index AND b.number = a.batch
-					WHERE a.file_id = $2 AND a.node_index IS NOT NULL AND b.exit_code = 0
-						AND NOT EXISTS (SELECT FROM test_balancing_pieces WHERE run_id = r.id AND file_id = $2))
-				ON CONFLICT DO NOTHING`, c.run.id, file, name, c.Job, shorten(r.Message, MaxMessage), r.Outcome == CaseFlaky)
+	var passedFiles []int64
+	var passedNames []string
+	for _, file := range c.Result.Files {
+		id, cases := ids[file.Path], file.Cases
+		if id == 0 || !c.run.accounted {
+			continue
 		}
-		if file != 0 && r.Outcome != CaseFailed {
-			statements.Queue(`
-				UPDATE test_balancing_failures SET flaky = true
-				WHERE run_id IN (SELECT id FROM (`+runsOfCommit+`) r) AND file_id = $2 AND name = $3`, c.run.id, file, name)
+		if file.Outcome == run.Broken {
+			cases = slices.Concat([]run.CaseResult{brokenFile}, cases)
 		}
+		for _, ended := range cases {
+			if (ended.Outcome == run.Failed || ended.Outcome == run.Flaky) && statements.Len() < run.MaxRemembered {
+				c.queueFailure(&statements, id, ended)
+			}
+			if ended.Outcome == run.Passed || ended.Outcome == run.Flaky {
+				passedFiles = append(passedFiles, id)
+				passedNames = append(passedNames, database.Text(ended.Name, run.MaxName))
+			}
+		}
+	}
+	if len(passedFiles) > 0 {
+		statements.Queue(`
+			UPDATE test_balancing_failures SET flaky = true
+			WHERE run_id IN (SELECT id FROM (`+runsOfCommit+`) r) AND NOT flaky AND (file_id, name) IN (SELECT * FROM unnest($2::bigint[], $3::text[]))`,
+			c.run.id, passedFiles, passedNames)
 	}
 	if statements.Len() == 0 {
 		return nil
 	}
-	return send(ctx, conn, &statements)
+	return database.Send(ctx, conn, &statements)
+}
+
+// brokenFile is how a file is remembered that has failed outside its cases, as one that can't be loaded does.
+var brokenFile = run.CaseResult{Name: run.WholeFile, Outcome: run.Failed, Message: "It failed outside its cases. The job's log has the cause."}
+
+func (c *call) queueFailure(statements *pgx.Batch, file int64, failed run.CaseResult) {
+	statements.Queue(`
+		INSERT INTO test_balancing_failures (run_id, job_id, file_id, name, message, flaky)
+		SELECT $1, $4, $2, $3, $5, $6 OR EXISTS (
+			SELECT FROM (`+runsOfCommit+`) r
+			JOIN test_balancing_assignments a USING (pipeline_id, job_group_id, pipeline_created_at)
+			JOIN test_balancing_batches b ON b.run_id = r.id AND b.node_index = a.node_index AND b.number = a.batch
+			WHERE a.file_id = $2 AND a.node_index IS NOT NULL AND b.exit_code = 0
+				AND NOT EXISTS (SELECT FROM test_balancing_pieces WHERE run_id = r.id AND file_id = $2))
+		ON CONFLICT DO NOTHING`,
+		c.run.id, file, database.Text(failed.Name, run.MaxName), c.Job, database.Text(failed.Message, run.MaxMessage), failed.Outcome == run.Flaky)
 }
 
 // suspects lists the cases that have failed on a run's commit, and aren't known to have passed on it.
-func suspects(ctx context.Context, conn *pgx.Conn, run int64) ([]Case, error) {
+func suspects(ctx context.Context, conn *pgx.Conn, runID int64) ([]run.Case, error) {
 	rows, _ := conn.Query(ctx, `
 		SELECT DISTINCT path, name FROM test_balancing_failures JOIN test_balancing_files ON id = file_id
-		WHERE run_id IN (SELECT id FROM (`+runsOfCommit+`) r) AND NOT flaky ORDER BY path, name LIMIT $2`, run, MaxRemembered)
-	return structs[Case](rows)
+		WHERE run_id IN (SELECT id FROM (`+runsOfCommit+`) r) AND NOT flaky ORDER BY path, name LIMIT $2`, runID, run.MaxRemembered)
+	return database.Structs[run.Case](rows)
 }

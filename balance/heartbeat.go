@@ -3,67 +3,116 @@ package balance
 import (
 	"context"
 	"fmt"
-	"slices"
-	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"gitlab.com/ptb-ci/ptb/internal/database"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
-// Ending is how an attempt has ended.
-type Ending string
+// thisAttempt finds a node's row, or its batches, by the arguments of attemptAt.
+const thisAttempt = "run_id = (SELECT id FROM test_balancing_runs WHERE " + thisRun + ") AND node_index = $4 AND job_id = $5"
 
-// The endings.
-const (
-	EndedGreen   Ending = "passed"
-	EndedRed     Ending = "failed"
-	EndedStopped Ending = "stopped" // it was cancelled or killed, or ran out of time
-)
-
-// Heartbeat says that an attempt is still alive or, with an Ending, that it has ended.
-// Only reports depend on it. Like a step, it can be repeated or arrive late.
-type Heartbeat struct {
-	Project, Pipeline int64
-	Group             string
-	Job               int64
-	Node              int
-	Ending            Ending
+func (c Coordinator) attemptAt(p run.Place) []any {
+	return []any{c.caller.Project, c.caller.Pipeline, p.Group, int64(p.Node), c.caller.Job}
 }
 
-const quickestBeat, slowestBeat = 10 * time.Second, time.Minute
-
-// BeatAfter is how long an attempt of the given age may be silent before it sends a heartbeat. A claim counts as one.
-func BeatAfter(age time.Duration) time.Duration { return min(max(age/4, quickestBeat), slowestBeat) }
-
-// heardSQL is the last sign of life of the batch b.
-const heardSQL = "coalesce(b.heard_at, b.started_at)"
-
-// runningSQL is true while the batch b of the node n is running. A killed job reports nothing, so a batch counts as
-// lost once two heartbeats have been missed. If its worker is too old to send any, that takes an hour at least.
-var runningSQL = fmt.Sprintf(`(b.took IS NULL AND b.job_id = n.job_id AND NOT n.has_left AND n.ended_job IS DISTINCT FROM n.job_id AND
-	date_part('epoch', now() - %[1]s) < CASE WHEN n.beating_job = n.job_id
-		THEN 5 + 2 * least(greatest(date_part('epoch', %[1]s - n.joined_at) / 4, %[2]g), %[3]g)
-		ELSE greatest(3600, 5 * b.expected) END)`, heardSQL, quickestBeat.Seconds(), slowestBeat.Seconds())
-
-// lastedSQL is the seconds that the batch b is known to have run.
-var lastedSQL = "coalesce(b.took, date_part('epoch', CASE WHEN " + runningSQL + " THEN now() ELSE " + heardSQL + " END - b.started_at))"
-
-// Beat records a heartbeat. It isn't retried, since the next one will do.
-func (s *Store) Beat(ctx context.Context, h Heartbeat) error {
-	if !slices.Contains([]Ending{"", EndedGreen, EndedRed, EndedStopped}, h.Ending) {
-		return invalid("%.100q is no ending; use passed, failed or stopped", h.Ending)
+// Heartbeat implements run.Coordinator.
+func (c Coordinator) Heartbeat(ctx context.Context, h run.Heartbeat) (run.Prospect, error) {
+	if err := h.Validate(); err != nil {
+		return run.Prospect{}, err
 	}
-	if err := checkNames(h.Group); err != nil {
-		return err
+	if h.Progress != nil && h.Ending == "" {
+		return c.noteProgress(ctx, run.PutBack{Place: h.Place, Progress: *h.Progress})
 	}
-	const thisAttempt = "run_id = (SELECT id FROM test_balancing_runs WHERE " + thisRun + ") AND node_index = $4 AND job_id = $5"
-	return s.once(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		attempt := []any{h.Project, h.Pipeline, h.Group, int64(h.Node), h.Job}
+	// It isn't retried, since the next heartbeat will do.
+	err := c.store.DB.Once(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		attempt := c.attemptAt(h.Place)
 		var statements pgx.Batch
 		statements.Queue("SELECT " + asyncCommit)
 		if h.Ending != "" { // the node comes before the batch, as in every other call, so that none can deadlock
-			statements.Queue("UPDATE test_balancing_nodes SET ended_job = $5, ended_as = $6 WHERE ended_job IS DISTINCT FROM $5 AND "+thisAttempt, append(attempt, string(h.Ending))...)
+			statements.Queue("UPDATE test_balancing_nodes SET ended_as = $6 WHERE ended_as IS NULL AND "+thisAttempt, append(attempt, string(h.Ending))...)
 		}
 		statements.Queue("UPDATE test_balancing_batches SET heard_at = now() WHERE took IS NULL AND "+thisAttempt, attempt...)
-		return send(ctx, conn, &statements)
+		return database.Send(ctx, conn, &statements)
 	})
+	return run.Prospect{}, c.Explain(ctx, err)
+}
+
+// Fail implements run.Coordinator.
+func (c Coordinator) Fail(ctx context.Context, p run.Place) error {
+	if err := p.Validate(); err != nil {
+		return err
+	}
+	return c.Explain(ctx, c.store.DB.Retry(ctx, 0, func(ctx context.Context, conn *pgx.Conn) error {
+		tag, err := conn.Exec(ctx, "UPDATE test_balancing_nodes SET failed_late = true WHERE "+thisAttempt, c.attemptAt(p)...)
+		if err == nil && tag.RowsAffected() == 0 {
+			return run.ErrShutOut
+		}
+		return err
+	}))
+}
+
+// PutBack implements run.Coordinator.
+func (c Coordinator) PutBack(ctx context.Context, p run.PutBack) (run.Prospect, error) {
+	if err := p.Validate(); err != nil {
+		return run.Prospect{}, err
+	}
+	return c.noteProgress(ctx, p)
+}
+
+// noteProgress stores how the batch in hand stands, with its pieces if there are any, and tells the node how its run stands.
+func (c Coordinator) noteProgress(ctx context.Context, p run.PutBack) (prospect run.Prospect, err error) {
+	node := &call{Caller: c.caller, Step: run.Step{Place: p.Place, After: p.Batch, FailFast: p.FailFast}}
+	err = c.store.DB.Retry(ctx, len(p.Pieces), func(ctx context.Context, conn *pgx.Conn) (err error) {
+		if err := node.read(ctx, conn); err != nil {
+			return err
+		}
+		if err := database.InTransaction(ctx, conn, func(tx pgx.Tx) error { return node.storeProgress(ctx, tx, p) }); err != nil {
+			return err
+		}
+		if node.run.cut {
+			if prospect.Outlook, err = node.outlook(ctx, conn); err != nil {
+				return err
+			}
+		}
+		prospect.Stop, err = node.reasonToStop(ctx, conn)
+		return err
+	})
+	return prospect, c.Explain(ctx, err)
+}
+
+// storeProgress holds the node's row. So a newer attempt either finds the pieces when it replays the batch, or has shut this one out first.
+func (c *call) storeProgress(ctx context.Context, tx pgx.Tx, p run.PutBack) error {
+	var job int64
+	if err := tx.QueryRow(ctx, "SELECT job_id FROM test_balancing_nodes WHERE run_id = $1 AND node_index = $2 FOR UPDATE", c.run.id, c.Node).Scan(&job); err != nil {
+		return err
+	}
+	if job != c.Job {
+		return run.ErrShutOut
+	}
+	var inHand, replay bool
+	err := tx.QueryRow(ctx, `
+		WITH heard AS (
+			UPDATE test_balancing_batches SET heard_at = now() WHERE run_id = $1 AND node_index = $2 AND number = $3 AND job_id = $4 AND took IS NULL RETURNING 1
+		)
+		SELECT EXISTS (TABLE heard), EXISTS (SELECT FROM test_balancing_batches WHERE run_id = $1 AND node_index = $2 AND number = $3 AND job_id < $4)`,
+		c.run.id, c.Node, c.After, c.Job).Scan(&inHand, &replay)
+	switch {
+	case err != nil, !inHand: // a late copy changes nothing
+		return err
+	case len(p.Pieces) > 0 && (replay || !c.run.cut):
+		return run.Invalidf("only a new batch of a run with --cut can be cut")
+	}
+	var statements pgx.Batch
+	if len(p.Pieces) == 0 {
+		statements.Queue("SELECT " + asyncCommit)
+	}
+	c.queueHold(&statements, c.After, p.Held, p.MayCut && !replay)
+	c.queueFailures(&statements, p.Failures)
+	c.queuePieces(&statements, p.Pieces)
+	if err := tx.SendBatch(ctx, &statements).Close(); err != nil {
+		return fmt.Errorf("noting how batch %d stands: %w", c.After, err)
+	}
+	return nil
 }

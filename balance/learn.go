@@ -8,14 +8,17 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/database"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // lesson is samples on their way to the timings.
 type lesson struct {
-	timings    int64 // the id of the timings key
-	group      int64 // that ran the files; 0 for an import
-	samples    []policy.Sample
-	ids, blobs map[string]int64 // by path
+	timings int64 // the id of the timings key
+	group   int64 // that ran the files; 0 for an import
+	samples []policy.Sample
+	ids     map[string]int64 // by path
+	files   map[string]run.FileResult
 }
 
 // queue adds the statement that folds the samples into the moving averages, as policy.Learn does.
@@ -27,7 +30,10 @@ func (l lesson) queue(statements *pgx.Batch) {
 	var seconds []float64
 	var onlyIfNew, accounted []bool
 	for _, s := range l.samples {
-		files, blobs, seconds, onlyIfNew = append(files, l.ids[s.Path]), append(blobs, l.blobs[s.Path]), append(seconds, s.Seconds), append(onlyIfNew, s.OnlyIfNew)
+		files = append(files, l.ids[s.Path])
+		blobs = append(blobs, l.files[s.Path].Blob)
+		seconds = append(seconds, s.Seconds)
+		onlyIfNew = append(onlyIfNew, s.OnlyIfNew)
 		accounted = append(accounted, s.Accounted)
 	}
 	statements.Queue(`
@@ -60,7 +66,7 @@ func (l lesson) learnQuickly(ctx context.Context, conn *pgx.Conn) error {
 	var statements pgx.Batch
 	statements.Queue("SELECT " + asyncCommit + ", set_config('lock_timeout', '1s', true)")
 	l.queue(&statements)
-	return send(ctx, conn, &statements)
+	return database.Send(ctx, conn, &statements)
 }
 
 func (l lesson) learnIn(ctx context.Context, tx pgx.Tx) error {
@@ -70,13 +76,13 @@ func (l lesson) learnIn(ctx context.Context, tx pgx.Tx) error {
 }
 
 // Import learns from seconds by path, as it would from a job's report.
-func (s *Store) Import(ctx context.Context, project int64, key string, files map[string]FileResult) error {
-	return s.migrated(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+func (s *Store) Import(ctx context.Context, project int64, key string, files map[string]policy.Reported) error {
+	return s.DB.Migrated(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		timings, err := internGroup(ctx, conn, project, key)
 		if err != nil {
 			return err
 		}
-		return inTransaction(ctx, conn, func(tx pgx.Tx) error {
+		return database.InTransaction(ctx, conn, func(tx pgx.Tx) error {
 			ids := make(map[string]int64, len(files))
 			if err := internPaths(ctx, tx, slices.Collect(maps.Keys(files)), ids); err != nil {
 				return err
@@ -93,8 +99,8 @@ func (s *Store) Import(ctx context.Context, project int64, key string, files map
 // Export returns the learned seconds by path, with each file's hidden time.
 func (s *Store) Export(ctx context.Context, project int64, key string) (map[string]float64, error) {
 	timings := map[string]float64{}
-	return timings, s.once(ctx, reading(func(ctx context.Context, r reader) error {
-		rows := r.query(ctx, `
+	return timings, s.DB.Read(ctx, func(ctx context.Context, r database.Reader) error {
+		rows := r.Query(ctx, `
 			SELECT f.path, t.seconds + t.hidden FROM test_balancing_timings t
 			JOIN test_balancing_job_groups g ON g.id = t.job_group_id
 			JOIN test_balancing_files f ON f.id = t.file_id
@@ -103,5 +109,5 @@ func (s *Store) Export(ctx context.Context, project int64, key string) (map[stri
 		var seconds float64
 		_, err := pgx.ForEachRow(rows, []any{&path, &seconds}, func() error { timings[path] = seconds; return nil })
 		return err
-	}))
+	})
 }

@@ -10,57 +10,62 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/database"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	"gitlab.com/ptb-ci/ptb/schema"
 )
 
 // seed creates the run. Nodes that arrive meanwhile wait on its unique row, and then find it there.
-func seed(ctx context.Context, conn *pgx.Conn, a Entry, group, timings int64) error {
-	if _, err := schema.EnsurePartition(ctx, conn, a.PipelineCreated); err != nil {
+func (e joiner) seed(ctx context.Context, conn *pgx.Conn, group, timings int64) error {
+	if _, err := schema.EnsurePartition(ctx, conn, e.PipelineCreated); err != nil {
 		return err
 	}
-	prior, err := experience(ctx, conn, group, a.Mode, a.Accounted)
+	prior, err := experience(ctx, conn, group, e.Mode, e.Accounted)
 	if err != nil {
 		return err
 	}
-	return inTransaction(ctx, conn, func(tx pgx.Tx) error {
+	return database.InTransaction(ctx, conn, func(tx pgx.Tx) error {
 		var id int64
 		err := tx.QueryRow(ctx, `
-			INSERT INTO test_balancing_runs (pipeline_id, job_group_id, pipeline_created_at, mode, nodes, files, list_digest, oldest_protocol, dir, accounted, cut, commit_sha, ref,
+			INSERT INTO test_balancing_runs (pipeline_id, job_group_id, pipeline_created_at, mode, nodes, files, list_digest, dir, accounted, cut, commit_sha, ref,
 				project_path, project_url)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, nullif($9, ''), $10, $11, nullif($12, ''), nullif($13, ''), nullif($14, ''), nullif($15, ''))
+			VALUES ($1, $2, $3, $4, $5, $6, $7, nullif($8, ''), $9, $10, nullif($11, ''), nullif($12, ''), nullif($13, ''), nullif($14, ''))
 			ON CONFLICT DO NOTHING RETURNING id`,
-			a.Pipeline, group, a.PipelineCreated, string(a.Mode), a.Nodes, len(a.Files), Digest(a.Files), a.oldestProtocol(), a.Dir, a.Accounted,
-			a.Cut, a.Commit, a.Ref, a.ProjectPath, a.ProjectURL).Scan(&id)
+			e.caller.Pipeline, group, e.PipelineCreated, string(e.Mode), e.Nodes, len(e.Files), run.Digest(e.Files), e.Dir, e.Accounted,
+			e.Cut, e.Commit, e.Ref, database.Text(e.caller.ProjectPath, run.MaxName), database.Text(e.caller.ProjectURL, run.MaxName)).Scan(&id)
 		if errors.Is(err, pgx.ErrNoRows) {
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		files := slices.Clone(a.Files)
+		files := make([]policy.File, len(e.Files))
+		for i, f := range e.Files {
+			files[i] = policy.File{Path: f.Path, Size: f.Size, Blob: f.Blob}
+		}
 		ids, err := guess(ctx, tx, group, timings, files)
 		if err != nil {
 			return err
 		}
-		overhead, err := crediting{run: id, timings: timings, ids: ids, warm: a.Policy.StartsWarm(prior)}.credit(ctx, tx, files, a.Accounted)
+		overhead, err := crediting{run: id, timings: timings, ids: ids, warm: e.policy.StartsWarm(prior)}.credit(ctx, tx, files, e.Accounted)
 		if err != nil {
 			return err
 		}
 		prior := overhead.Inform(prior)
 		var queue policy.Queue
 		var plan []int
-		if a.Mode == Split {
-			queue.Order, plan = a.Policy.Order(files, a.Nodes), overhead.Split(files, a.Nodes)
+		if e.Mode == run.Split {
+			queue.Order, plan = e.policy.Order(files, e.Nodes), overhead.Split(files, e.Nodes)
 		} else {
-			queue = a.Policy.Queue(files, a.Nodes, overhead, prior)
+			queue = e.policy.Queue(files, e.Nodes, overhead, prior)
 		}
-		if a.FailFast && a.Mode == Queue {
+		if e.FailFast && e.Mode == run.Queue {
 			if err := markFailed(ctx, tx, id, files); err != nil {
 				return err
 			}
-			queue = a.Policy.LikelyFailuresFirst(files, queue, a.Nodes, prior)
+			queue = e.policy.LikelyFailuresFirst(files, queue, e.Nodes, prior)
 		}
-		if err := insertAssignments(ctx, tx, a.Attempt, group, files, ids, queue.Order, plan); err != nil {
+		if err := e.insertAssignments(ctx, tx, group, files, ids, queue.Order, plan); err != nil {
 			return err
 		}
 		work := policy.Work(files)
@@ -69,19 +74,18 @@ func seed(ctx context.Context, conn *pgx.Conn, a Entry, group, timings int64) er
 			UPDATE test_balancing_runs
 			SET new_files = $2, work = $3, known_work = $4, prior_startup = $5, prior_spread = $6, prior_per_file = $7, stride = $8,
 				prior_restarted = $9 WHERE id = $1`,
-			id, len(a.Files)-len(known), work, policy.Work(known), prior.Startup, prior.Spread, prior.PerFile, queue.Stride, prior.Restarted)
+			id, len(e.Files)-len(known), work, policy.Work(known), prior.Startup, prior.Spread, prior.PerFile, queue.Stride, prior.Restarted)
 		return err
 	})
 }
 
 // experience is what the group's latest run in this mode has learned so far.
 // Runs with a framework and runs without one count different things as start-up, so each learns only from its own kind.
-func experience(ctx context.Context, conn *pgx.Conn, group int64, mode Mode, accounted bool) (policy.Experience, error) {
-	var restarted bool
-	last, err := scanRun(conn.QueryRow(ctx, `
-		SELECT `+runColumns+`, prior_restarted FROM test_balancing_runs r
-		WHERE job_group_id = $1 AND mode = $2 AND accounted = $3 ORDER BY id DESC LIMIT 1`, group, string(mode), accounted), &restarted)
-	last.prior.Restarted = restarted
+func experience(ctx context.Context, conn *pgx.Conn, group int64, mode run.Mode, accounted bool) (policy.Experience, error) {
+	var last runRow
+	err := last.scan(conn.QueryRow(ctx, `
+		SELECT `+runColumns+` FROM test_balancing_runs r
+		WHERE job_group_id = $1 AND mode = $2 AND accounted = $3 ORDER BY id DESC LIMIT 1`, group, string(mode), accounted))
 	if errors.Is(err, pgx.ErrNoRows) {
 		return policy.Experience{}, nil
 	}
@@ -89,7 +93,7 @@ func experience(ctx context.Context, conn *pgx.Conn, group int64, mode Mode, acc
 		return policy.Experience{}, err
 	}
 	state, err := last.state(ctx, conn)
-	if errors.Is(err, ErrLostClaims) { // a damaged run must not fail the later ones
+	if errors.Is(err, errLostClaims) { // a damaged run must not fail the later ones
 		return policy.Experience{}, nil
 	}
 	return state.Experience(), err
@@ -112,22 +116,23 @@ func guess(ctx context.Context, tx pgx.Tx, group, timings int64, files []policy.
 	if err := internPaths(ctx, tx, unseen, ids); err != nil {
 		return nil, err
 	}
-	moved := lesson{timings: timings, group: group, ids: ids, blobs: map[string]int64{}}
+	moved := lesson{timings: timings, group: group, ids: ids, files: map[string]run.FileResult{}}
 	for _, f := range files {
 		if f.MovedFrom != "" {
-			moved.samples, moved.blobs[f.Path] = append(moved.samples, policy.Sample{Path: f.Path, Seconds: f.Seconds, OnlyIfNew: true, Accounted: f.Accounted}), f.Blob
+			moved.samples = append(moved.samples, policy.Sample{Path: f.Path, Seconds: f.Seconds, OnlyIfNew: true, Accounted: f.Accounted})
+			moved.files[f.Path] = run.FileResult{Blob: f.Blob}
 		}
 	}
 	return ids, moved.learnIn(ctx, tx)
 }
 
 // markFailed marks the files that had a failed case, other than a flaky one, in the group's last run of the given run's ref.
-func markFailed(ctx context.Context, tx pgx.Tx, run int64, files []policy.File) error {
+func markFailed(ctx context.Context, tx pgx.Tx, runID int64, files []policy.File) error {
 	rows, _ := tx.Query(ctx, `
 		SELECT DISTINCT path FROM test_balancing_failures JOIN test_balancing_files ON id = file_id
 		WHERE NOT flaky AND run_id = (
 			SELECT earlier.id FROM test_balancing_runs earlier JOIN test_balancing_runs me USING (job_group_id, ref)
-			WHERE me.id = $1 AND earlier.id < $1 ORDER BY earlier.id DESC LIMIT 1)`, run)
+			WHERE me.id = $1 AND earlier.id < $1 ORDER BY earlier.id DESC LIMIT 1)`, runID)
 	var path string
 	_, err := pgx.ForEachRow(rows, []any{&path}, func() error {
 		if i, listed := slices.BinarySearchFunc(files, path, func(f policy.File, path string) int { return strings.Compare(f.Path, path) }); listed {
@@ -158,7 +163,7 @@ func readHistory(ctx context.Context, tx pgx.Tx, group, timings int64, about int
 
 // insertAssignments writes the run's rows in the order of the index that they
 // enter. With a plan, as in split mode, each has its node and batch from the start.
-func insertAssignments(ctx context.Context, tx pgx.Tx, a Attempt, group int64, files []policy.File, ids map[string]int64, order, plan []int) error {
+func (e joiner) insertAssignments(ctx context.Context, tx pgx.Tx, group int64, files []policy.File, ids map[string]int64, order, plan []int) error {
 	// The one row is reused, and points to its values, so that none is allocated for each file.
 	var (
 		file               pgtype.Int8
@@ -166,11 +171,11 @@ func insertAssignments(ctx context.Context, tx pgx.Tx, a Attempt, group int64, f
 		node               pgtype.Int4
 	)
 	columns := []string{"pipeline_id", "pipeline_created_at", "job_group_id", "file_id", "duration", "priority"}
-	row := []any{a.Pipeline, pgtype.Timestamptz{Time: a.PipelineCreated, Valid: true}, group, &file, &duration, &priority}
+	row := []any{e.caller.Pipeline, pgtype.Timestamptz{Time: e.PipelineCreated, Valid: true}, group, &file, &duration, &priority}
 	if plan != nil {
 		columns, row = append(columns, "node_index", "batch"), append(row, &node, int32(1))
 	}
-	_, err := tx.CopyFrom(ctx, pgx.Identifier{schema.Partition(a.PipelineCreated)}, columns, pgx.CopyFromSlice(len(order), func(i int) ([]any, error) {
+	_, err := tx.CopyFrom(ctx, pgx.Identifier{schema.Partition(e.PipelineCreated)}, columns, pgx.CopyFromSlice(len(order), func(i int) ([]any, error) {
 		f := files[order[i]]
 		file = pgtype.Int8{Int64: ids[f.Path], Valid: true}
 		duration = pgtype.Float4{Float32: float32(f.Seconds), Valid: true}

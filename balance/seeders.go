@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // errNotSeeded is the usual reason to need a node's files. The other is that they differ from the run's.
-var errNotSeeded = fmt.Errorf("%w", ErrNeedFiles)
+var errNotSeeded = fmt.Errorf("%w", run.ErrNeedFiles)
 
 // waitForSeeder is how long a node has to seed its run before the other nodes are asked for their files too.
 const waitForSeeder = 10 * time.Second
@@ -27,8 +29,6 @@ type runName struct {
 	group             string
 }
 
-func (a Attempt) runName() runName { return runName{a.Project, a.Pipeline, a.Group} }
-
 type seeder struct {
 	job     int64
 	ended   <-chan struct{} // closed when a node has tried to seed the run, or the time for that is up
@@ -36,9 +36,9 @@ type seeder struct {
 }
 
 // await makes the first job that calls it the run's seeder, and has any other wait for that one. It reports whether it waited.
-func (s *seeders) await(ctx context.Context, a Attempt) bool {
-	first := s.choose(a.runName(), a.Job)
-	if first.job == a.Job {
+func (s *seeders) await(ctx context.Context, name runName, job int64) bool {
+	first := s.choose(name, job)
+	if first.job == job {
 		return false
 	}
 	select {
@@ -48,29 +48,29 @@ func (s *seeders) await(ctx context.Context, a Attempt) bool {
 	return true
 }
 
-func (s *seeders) choose(run runName, job int64) *seeder {
+func (s *seeders) choose(name runName, job int64) *seeder {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byRun == nil {
 		s.byRun = map[runName]*seeder{}
 	}
-	if s.byRun[run] == nil {
+	if s.byRun[name] == nil {
 		turn, release := context.WithTimeout(context.Background(), waitForSeeder)
-		s.byRun[run] = &seeder{job: job, ended: turn.Done(), release: release}
+		s.byRun[name] = &seeder{job: job, ended: turn.Done(), release: release}
 		time.AfterFunc(time.Minute, func() {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			delete(s.byRun, run)
+			delete(s.byRun, name)
 		})
 	}
-	return s.byRun[run]
+	return s.byRun[name]
 }
 
 // release lets the nodes that wait for this run go on.
-func (s *seeders) release(run runName) {
+func (s *seeders) release(name runName) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if first := s.byRun[run]; first != nil {
+	if first := s.byRun[name]; first != nil {
 		first.release()
 	}
 }

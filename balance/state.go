@@ -3,11 +3,13 @@ package balance
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	"gitlab.com/ptb-ci/ptb/schema"
 )
 
@@ -15,37 +17,43 @@ import (
 type runRow struct {
 	id, group, pipeline int64
 	partition           string
-	mode                Mode
+	mode                run.Mode
 	nodes, files        int
 	digest              []byte
+	dir                 string // empty in a run that version 0.1.0 seeded
 	newFiles            int
 	work, knownWork     float64
 	prior               policy.Experience
-
-	// These, prior.PerFile and prior.Restarted aren't among runColumns.
-	stride    int  // as in policy.Queue
-	accounted bool // as in Entry
-	cut       bool
+	stride              int  // as in policy.Queue
+	accounted, cut      bool // as in run.Join
 }
 
-// nodeColumns are all in schema 1, so that a report can read a database that hasn't been migrated.
-const (
-	runColumns  = "r.id, r.job_group_id, r.pipeline_id, r.pipeline_created_at, r.mode, r.nodes, r.files, r.list_digest, r.new_files, r.work, r.known_work, r.prior_startup, r.prior_spread"
-	nodeColumns = `node_index, job_id, batches, claimed_files, claimed_work, has_left, joined_at IS NOT NULL, running_work,
-		coalesce(date_part('epoch', now() - running_since), 0), coalesce(date_part('epoch', now() - joined_at), 0), record`
-)
+const runColumns = `r.id, r.job_group_id, r.pipeline_id, r.pipeline_created_at, r.mode, r.nodes, r.files, r.list_digest, coalesce(r.dir, ''), r.new_files,
+	r.work, r.known_work, r.prior_startup, r.prior_spread, r.prior_per_file, r.prior_restarted, r.stride, r.accounted, r.cut`
 
-// wholeRun selects a run's assignments by pipeline ($1) and group ($2). It is
+// WholeRun selects a run's assignments by pipeline ($1) and group ($2). It is
 // spelled so that the two partial indexes can serve it.
-const wholeRun = "(pipeline_id = $1 AND job_group_id = $2 AND node_index IS NULL OR pipeline_id = $1 AND job_group_id = $2 AND node_index IS NOT NULL)"
+const WholeRun = "(pipeline_id = $1 AND job_group_id = $2 AND node_index IS NULL OR pipeline_id = $1 AND job_group_id = $2 AND node_index IS NOT NULL)"
 
-// scanRun reads runColumns, and any further columns into more.
-func scanRun(row pgx.Row, more ...any) (r runRow, err error) {
+// scan reads runColumns, and any further columns into more.
+func (r *runRow) scan(row pgx.Row, more ...any) error {
 	var created time.Time
-	err = row.Scan(append([]any{&r.id, &r.group, &r.pipeline, &created, &r.mode, &r.nodes, &r.files, &r.digest,
-		&r.newFiles, &r.work, &r.knownWork, &r.prior.Startup, &r.prior.Spread}, more...)...)
+	err := row.Scan(append([]any{
+		&r.id, &r.group, &r.pipeline, &created, &r.mode, &r.nodes, &r.files, &r.digest, &r.dir, &r.newFiles,
+		&r.work, &r.knownWork, &r.prior.Startup, &r.prior.Spread, &r.prior.PerFile, &r.prior.Restarted, &r.stride, &r.accounted, &r.cut,
+	}, more...)...)
 	r.partition = schema.Partition(created)
-	return r, err
+	return err
+}
+
+// ReadProgress tells a report how a run stands, as a claim would see it.
+func ReadProgress(ctx context.Context, conn *pgx.Conn, runID int64) (_ policy.Progress, pendingFiles int, err error) {
+	var r runRow
+	if err := r.scan(conn.QueryRow(ctx, "SELECT "+runColumns+" FROM test_balancing_runs r WHERE id = $1", runID)); err != nil {
+		return policy.Progress{}, 0, err
+	}
+	s, err := r.state(ctx, conn)
+	return s.Progress, s.pendingFiles, err
 }
 
 // state is a run as its nodes' rows show it.
@@ -56,7 +64,6 @@ type state struct {
 }
 
 type newestAttempt struct {
-	joined       bool
 	job          int64
 	batches      int // that any attempt of the node has claimed
 	fastFailures streak
@@ -82,17 +89,15 @@ func (r runRow) scanState(rows pgx.Rows) (state, error) {
 	var (
 		index, files  int
 		work, elapsed float64
-		attempt       = newestAttempt{joined: true}
+		attempt       newestAttempt
 		node          policy.Node
-		record        []float64
 	)
-	_, err := pgx.ForEachRow(rows, []any{
-		&index, &attempt.job, &attempt.batches, &files, &work, &node.Left, &node.Joined, &node.Running, &node.Since, &elapsed, &record,
-	}, func() error {
+	_, err := pgx.ForEachRow(rows, append([]any{
+		&index, &attempt.job, &attempt.batches, &files, &work, &node.Left, &node.Joined, &node.Running, &node.Since, &elapsed,
+	}, recordFields(&node.Record, &attempt.fastFailures)...), func() error {
 		if index < 1 || index > r.nodes { // the row is of another run with the same id, as after a restore
-			return fmt.Errorf("%w (it has a node %d in a run of %d)", ErrLostClaims, index, r.nodes)
+			return fmt.Errorf("%w (it has a node %d in a run of %d)", errLostClaims, index, r.nodes)
 		}
-		node.Record, attempt.fastFailures = decodeRecord(record)
 		s.Nodes[index-1], s.attempts[index-1] = node, attempt
 		s.pendingFiles -= files
 		s.Pending = max(0, s.Pending-work)
@@ -102,27 +107,21 @@ func (r runRow) scanState(rows pgx.Rows) (state, error) {
 	return s, err
 }
 
-// A record is stored as an array, to which later versions may only append.
-func encodeRecord(r policy.Record, fastFailures streak) []float64 {
-	flag := func(set bool) float64 {
-		if set {
-			return 1
-		}
-		return 0
-	}
-	return []float64{
-		float64(r.Batches), r.Work, r.Took, r.FirstWork, r.FirstTook, r.LastWork, r.LastTook, r.Startup,
-		float64(fastFailures.batches), float64(fastFailures.files), fastFailures.work, flag(r.Warm), flag(r.Overlapped), r.Boot,
+const (
+	nodeColumns = `node_index, job_id, batches, claimed_files, claimed_work, has_left, joined_at IS NOT NULL, running_work,
+		coalesce(date_part('epoch', now() - running_since), 0), coalesce(date_part('epoch', now() - joined_at), 0), ` + recordColumns
+	// recordColumns sum up the batches that a node's newest attempt has finished.
+	recordColumns = `done_batches, done_work, done_seconds, first_work, first_seconds, last_work, last_seconds,
+		startup_seconds, boot_seconds, warm, overlapped, fast_failed_batches, fast_failed_files, fast_failed_work`
+)
+
+// recordFields points to the values of recordColumns, to scan them or to store them.
+func recordFields(r *policy.Record, failed *streak) []any {
+	return []any{
+		&r.Batches, &r.Work, &r.Took, &r.FirstWork, &r.FirstTook, &r.LastWork, &r.LastTook,
+		&r.Startup, &r.Boot, &r.Warm, &r.Overlapped, &failed.batches, &failed.files, &failed.work,
 	}
 }
 
-// decodeRecord takes what an older version didn't store to be zero.
-func decodeRecord(stored []float64) (r policy.Record, fastFailures streak) {
-	var v [14]float64
-	copy(v[:], stored)
-	r = policy.Record{
-		Batches: int(v[0]), Work: v[1], Took: v[2], FirstWork: v[3], FirstTook: v[4], LastWork: v[5], LastTook: v[6], Startup: v[7],
-		Warm: v[11] > 0, Overlapped: v[12] > 0, Boot: v[13],
-	}
-	return r, streak{batches: int(v[8]), files: int(v[9]), work: v[10]}
-}
+// clearRecord is the SQL assignment that gives a new attempt an empty record.
+var clearRecord = "(" + recordColumns + ") = (DEFAULT" + strings.Repeat(", DEFAULT", strings.Count(recordColumns, ",")) + ")"

@@ -119,9 +119,9 @@ func LoadJob() (*Job, error) {
 	if err := cmp.Or(readErr, statErr, json.Unmarshal(text, &r)); err != nil {
 		return nil, fmt.Errorf("reading the runner's response file: %w", err)
 	}
-	place := predefined.PlaceOf(r.JobInfo.Name, int(r.number("CI_NODE_INDEX")), int(r.number("CI_NODE_TOTAL")))
+	place, inMatrix := predefined.PlaceOf(r.JobInfo.Name, int(r.number("CI_NODE_INDEX")), int(r.number("CI_NODE_TOTAL")))
 	j := &Job{
-		ID: r.ID, Name: r.JobInfo.Name, Group: place.Group, Node: place.Node, Nodes: place.Nodes, InMatrix: place.InMatrix,
+		ID: r.ID, Name: r.JobInfo.Name, Group: place.Group, Node: place.Node, Nodes: place.Nodes, InMatrix: inMatrix,
 		Retried:             r.number("CI_JOB_RETRY_COUNT") > 0,
 		Project:             r.JobInfo.ProjectID,
 		ProjectPath:         cmp.Or(r.JobInfo.ProjectPath, r.predefined("CI_PROJECT_PATH")),

@@ -48,9 +48,6 @@ func Maintain(ctx context.Context, conn *pgx.Conn) (done Upkeep, err error) {
 		before time.Time
 	}{
 		{&done.Runs, deleteRuns, cutoff},
-		{new(int), deleteWithoutRun("test_balancing_pieces"), cutoff},
-		{new(int), deleteWithoutRun("test_balancing_part_times"), cutoff},
-		{new(int), deleteWithoutRun("test_balancing_failures"), cutoff},
 		{&done.Timings, deleteUnused("test_balancing_timings", "updated_at"), now.Add(-unusedFor)},
 		{&done.Timings, deleteUnused("test_balancing_case_timings", "updated_at"), cutoff},
 		{&done.Paths, deleteUnused("test_balancing_files", "last_seen_at"), now.Add(-unusedFor)},
@@ -75,15 +72,14 @@ const deleteRuns = `
 		DELETE FROM test_balancing_nodes WHERE run_id IN (SELECT id FROM expired)
 	), batches AS (
 		DELETE FROM test_balancing_batches WHERE run_id IN (SELECT id FROM expired)
+	), pieces AS (
+		DELETE FROM test_balancing_pieces WHERE run_id IN (SELECT id FROM expired)
+	), part_times AS (
+		DELETE FROM test_balancing_part_times WHERE run_id IN (SELECT id FROM expired)
+	), failures AS (
+		DELETE FROM test_balancing_failures WHERE run_id IN (SELECT id FROM expired)
 	)
 	DELETE FROM test_balancing_runs WHERE id IN (SELECT id FROM expired)`
-
-// deleteWithoutRun is apart from deleteRuns, since a binary of the first release deletes runs without knowing of these tables.
-func deleteWithoutRun(table string) string {
-	return fmt.Sprintf(`
-		DELETE FROM %[1]s WHERE ctid = ANY (ARRAY(
-			SELECT ctid FROM %[1]s WHERE NOT EXISTS (SELECT FROM test_balancing_runs WHERE id = run_id AND pipeline_created_at >= $1) LIMIT $2))`, table)
-}
 
 // deleteUnused rechecks the time under the row's lock, so a row that a seed has just touched stays.
 func deleteUnused(table, column string) string {

@@ -16,8 +16,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// Migrations are numbered from 1, and a released one never changes. One that
-// older binaries can't work with ends by raising oldest_reader to its own number.
+// Migrations are numbered from 1, and a released one never changes.
 //
 //go:embed migrations/*.sql
 var migrations embed.FS
@@ -32,6 +31,9 @@ const (
 // readCommitted overrides the server's default: a statement that follows a lock must see what its last holder wrote.
 var readCommitted = pgx.TxOptions{IsoLevel: pgx.ReadCommitted}
 
+// ErrNewer means that a later version has migrated the database.
+var ErrNewer = errors.New("it is too old; upgrade ptb on this host")
+
 // Status compares a database's schema with this binary's.
 type Status struct {
 	Have int // 0 for an empty database
@@ -45,19 +47,19 @@ func Check(ctx context.Context, conn *pgx.Conn) (Status, error) {
 		return Status{}, err
 	}
 	status := Status{Want: len(files)}
-	var server, oldestReader int
+	var server int
 	if err := conn.QueryRow(ctx, "SELECT current_setting('server_version_num')::int").Scan(&server); err != nil {
 		return status, err
 	}
 	if server < oldestPostgres {
 		return status, fmt.Errorf("the server is PostgreSQL %d; ptb needs 15 or newer", server/10000)
 	}
-	err = conn.QueryRow(ctx, "SELECT version, oldest_reader FROM test_balancing_schema").Scan(&status.Have, &oldestReader)
+	err = conn.QueryRow(ctx, "SELECT version FROM test_balancing_schema").Scan(&status.Have)
 	if err != nil && !hasCode(err, undefinedTable) {
 		return status, fmt.Errorf("reading the schema's version: %w", err)
 	}
-	if oldestReader > status.Want {
-		return status, fmt.Errorf("the database has schema %d, which this ptb (schema %d) is too old for; upgrade ptb on this host", status.Have, status.Want)
+	if status.Have > status.Want {
+		return status, fmt.Errorf("the database has schema %d and this ptb has %d, so %w", status.Have, status.Want, ErrNewer)
 	}
 	return status, nil
 }
@@ -65,7 +67,7 @@ func Check(ctx context.Context, conn *pgx.Conn) (Status, error) {
 // Migrate brings the schema up to date in one transaction, and returns how it found it.
 func Migrate(ctx context.Context, conn *pgx.Conn) (Status, error) {
 	status, err := Check(ctx, conn)
-	if err != nil || status.Have >= status.Want {
+	if err != nil || status.Have == status.Want {
 		return status, err
 	}
 	if err := pgx.BeginTxFunc(ctx, conn, readCommitted, func(tx pgx.Tx) error { return apply(ctx, tx) }); err != nil {

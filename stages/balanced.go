@@ -6,13 +6,17 @@ import (
 	"errors"
 	"os"
 	"strings"
-	"time"
+
+	"github.com/jonboulle/clockwork"
 
 	"gitlab.com/ptb-ci/ptb/executor"
-	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/job/node"
 	"gitlab.com/ptb-ci/ptb/internal/job/predefined"
-	"gitlab.com/ptb-ci/ptb/internal/job/worker"
+	"gitlab.com/ptb-ci/ptb/internal/job/process"
+	"gitlab.com/ptb-ci/ptb/internal/job/slot"
+	"gitlab.com/ptb-ci/ptb/internal/job/summary"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 func (d *Driver) runScript(ctx context.Context, text, stage string, stdout, stderr *os.File) error {
@@ -31,12 +35,14 @@ func exitCode(err error) (int, error) {
 type mainScript struct {
 	*Driver
 	text, stage string
-	summary     *worker.Summary // of the driver's own worker
+	clock       clockwork.Clock
+	summary     *summary.Summary // of the driver's own node
 }
 
 // runMain is green only if the node has done its whole part.
 func (d *Driver) runMain(ctx context.Context, text, stage string) error {
-	script := mainScript{Driver: d, text: text, stage: stage, summary: &worker.Summary{}}
+	clock := clockwork.NewRealClock()
+	script := mainScript{Driver: d, text: text, stage: stage, clock: clock, summary: summary.New(clock)}
 	checkout, _ := d.job.Checkout()
 	known := checkout != "" && d.job.Pipeline != 0 && d.job.Project != 0 && !d.job.PipelineCreated.IsZero()
 	switch {
@@ -52,15 +58,15 @@ func (d *Driver) runMain(ctx context.Context, text, stage string) error {
 	coordinator := d.openCoordinator(ctx)
 	defer coordinator.close()
 
-	run := script.watch
+	work := script.watch
 	if d.plan.role == loops {
-		run = script.loop
+		work = script.loop
 	}
-	code, err := run(ctx, coordinator)
-	if outcome := worker.OutcomeOf(ctx, code, err); outcome == worker.Stopped {
-		_ = script.summary.Say(d.log, outcome, nil) // the caller says why the job was stopped
+	code, err := work(ctx, coordinator)
+	if ending := node.Ending(ctx, code, err); ending == run.EndedStopped {
+		_ = script.summary.Say(d.log, ending, nil) // the caller says why the job was stopped
 	} else {
-		err = script.summary.Say(d.log, outcome, err)
+		err = script.summary.Say(d.log, ending, err)
 	}
 	switch {
 	case err == nil && code != 0:
@@ -77,46 +83,46 @@ type mistake struct{ error }
 func jobsFault(err error) bool {
 	_, inSettings := errors.AsType[mistake](err)
 	_, inFiles := errors.AsType[jobfiles.Mistake](err)
-	code := api.CodeOf(err)
+	code := run.CodeOf(err)
 	return inSettings || inFiles || code != "" && !code.Outage()
 }
 
-// describe is the job as a worker must know it.
-func (s mainScript) describe() api.Job {
+// describe is the job as a node must know it.
+func (s mainScript) describe() run.Job {
 	j, checkout := s.job, s.checkout(s.stage)
-	limits := predefined.Limits{JobBegan: j.Started, Job: j.Timeout, ScriptBegan: time.Now(), Script: variable(j, "RUNNER_SCRIPT_TIMEOUT")}
-	job := api.Job{
-		Place: api.Place{Group: j.Group, Node: j.Node, Nodes: j.Nodes}, Name: j.Name, InMatrix: j.InMatrix,
+	limits := predefined.Limits{JobBegan: j.Started, Job: j.Timeout, ScriptBegan: s.clock.Now(), Script: s.ci.ScriptTimeout}
+	job := run.Job{
+		Place: run.Place{Group: j.Group, Node: j.Node, Nodes: j.Nodes}, Name: j.Name, InMatrix: j.InMatrix,
 		PipelineCreated: j.PipelineCreated, Began: j.Started, Deadline: limits.Deadline(), Checkout: checkout.Root, Scratch: checkout.Scratch,
 	}
 	for _, pattern := range j.Reports { // the runner expands variables in them too
-		job.Reports = append(job.Reports, os.Expand(pattern, func(name string) string { return variable(j, name) }))
+		job.Reports = append(job.Reports, os.Expand(pattern, lookupIn(j)))
 	}
 	return job
 }
 
-// ownWorker is a worker in the driver, with the settings that the job's variables give.
-func (s mainScript) ownWorker(coordinator api.Coordinator) (w worker.Worker, err error) {
-	w = worker.Worker{
-		Name: rand.Text(), Job: s.describe(), Mode: s.plan.mode, Coordinator: coordinator, Disk: s.scripts(s.stage), Log: s.log, Version: s.version,
-		Summary: s.summary,
+// ownNode is a node in the driver, with the settings that the job's variables give.
+func (s mainScript) ownNode(coordinator run.Coordinator) (n node.Node, err error) {
+	n = node.Node{
+		Mode: s.plan.mode, Job: s.describe(), CI: s.ci, Worker: rand.Text(), HasDriver: true, Version: s.version,
+		Coordinator: coordinator, Disk: s.scripts(s.stage), Log: s.log, Clock: s.clock, Summary: s.summary,
 	}
-	w.Settings, err = worker.ReadSettings(func(name string) string { return variable(s.job, name) }, w.Job)
-	return w, err
+	n.Settings, err = s.plan.settings.For(n.Job)
+	return n, errors.Join(s.plan.wrongSettings, err)
 }
 
 // loop runs the script once a batch. It serves the socket too, if only to refuse `ptb queue`.
 func (s mainScript) loop(ctx context.Context, coordinator *coordinator) (int, error) {
-	w, err := s.ownWorker(coordinator)
+	n, err := s.ownNode(coordinator)
 	if err = errors.Join(s.plan.mistakes, err); err != nil {
 		return 0, mistake{err}
 	}
-	watcher := &watcher{driversMode: w.Mode}
+	watcher := &watcher{driversMode: n.Mode}
 	stop, err := s.serve(ctx, coordinator, watcher)
 	if err != nil {
 		return 0, err
 	}
-	code, err := w.Work(ctx, s)
+	code, err := n.Work(ctx, slot.Plain{Tests: s})
 	stop()
 	if err == nil && code == 0 {
 		err = watcher.unfinished(false)
@@ -124,25 +130,31 @@ func (s mainScript) loop(ctx context.Context, coordinator *coordinator) (int, er
 	return code, err
 }
 
-// Parts implements worker.Tests. A script gets its whole batch at once.
+// Parts implements slot.Tests. A script gets its whole batch at once.
 func (mainScript) Parts(d jobfiles.Delivery) []jobfiles.Delivery { return []jobfiles.Delivery{d} }
 
-// Warning implements worker.Tests.
+// Warning implements slot.Tests.
 func (s mainScript) Warning(checkout jobfiles.Checkout, d jobfiles.Delivery) string {
 	text := newScript(s.job.Script)
 	if warning := d.Warning(); warning != "" && (!strings.Contains(string(text), "PTB_FILES_PATH") || text.says(usesWords)) {
 		return warning
 	}
+	if len(s.plan.settings.Selection.Glob) == 0 { // the items of a list needn't be files
+		return ""
+	}
 	return text.wrongFolder(s.job, checkout.Dir)
 }
 
-// Run implements worker.Tests.
-func (s mainScript) Run(ctx context.Context, checkout jobfiles.Checkout, d jobfiles.Delivery, stdout, stderr *os.File) (int, error) {
+// Run implements slot.Tests.
+func (s mainScript) Run(ctx context.Context, checkout jobfiles.Checkout, d jobfiles.Delivery, out process.Output) (int, error) {
 	if err := checkout.WriteEnvironment(ctx, d); err != nil {
 		return 0, err
 	}
-	return exitCode(s.runScript(ctx, s.prelude(true)+checkout.WithDelivery(s.text), s.stage, stdout, stderr))
+	return exitCode(s.runScript(ctx, s.prelude(true)+checkout.WithDelivery(s.text), s.stage, out.Stdout, out.Stderr))
 }
+
+// Repeat implements slot.Tests. No one line can stand for a whole script.
+func (mainScript) Repeat(jobfiles.Checkout, jobfiles.Delivery) string { return "" }
 
 // watch runs a script that calls ptb itself. It always runs it, even if the other nodes
 // have drained the queue, since the script may have more to do than the tests.
@@ -150,13 +162,13 @@ func (s mainScript) watch(ctx context.Context, coordinator *coordinator) (int, e
 	if s.plan.mistakes != nil {
 		return 0, mistake{s.plan.mistakes}
 	}
-	run := func(prelude string) (int, error) {
+	runWith := func(prelude string) (int, error) {
 		return exitCode(s.runScript(ctx, prelude+s.text, s.stage, os.Stdout, os.Stderr))
 	}
 	if s.config.DatabaseURL == "" && s.plan.hasServer {
-		return run(s.prelude(false))
+		return runWith(s.prelude(false))
 	}
-	watcher := s.newWatcher(ctx, coordinator)
+	watcher := s.newWatcher(ctx)
 	stop, err := s.serve(ctx, coordinator, watcher)
 	if err != nil {
 		return 0, err
@@ -166,15 +178,14 @@ func (s mainScript) watch(ctx context.Context, coordinator *coordinator) (int, e
 		if s.plan.mustWork && !s.plan.hasServer {
 			return 0, mistake{errNoSocket}
 		}
-		return run("")
+		return runWith("")
 	}
 
-	code, err := run(s.prelude(true))
+	code, err := runWith(s.prelude(true))
 	stop()
 	for _, scratch := range watcher.abandonedScratch() {
-		worker.MergeReports(ctx, jobfiles.Checkout{Disk: s.scripts(s.stage), Scratch: scratch}, s.log)
+		slot.MergeReports(ctx, jobfiles.Checkout{Disk: s.scripts(s.stage), Scratch: scratch}, s.log)
 	}
-	watcher.firstRelease.annotate(ctx)
 	unfinished := watcher.unfinished(s.plan.mustWork)
 	switch {
 	case err != nil:

@@ -9,17 +9,22 @@ import (
 
 	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/database"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/report"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // coordinator answers the job from the database. It notes an outage, which is the driver's failure and not the job's.
 type coordinator struct {
-	service api.Service
-	broken  error // why there is no store
-	outage  atomic.Bool
+	caller run.Caller
+	queue  balance.Coordinator
+	db     *database.DB
+	broken error // why there is no database
+	outage atomic.Bool
 
 	mu      sync.Mutex
-	unended []api.HeartbeatRequest // the last word of each node whose worker has joined and has yet to give its own
+	unended []run.Place // the nodes that have joined, and have yet to say how they ended
 
 	upkeep     sync.WaitGroup
 	stopUpkeep func()
@@ -28,28 +33,31 @@ type coordinator struct {
 // openCoordinator doesn't connect.
 func (d *Driver) openCoordinator(ctx context.Context) *coordinator {
 	j := d.job
-	c := &coordinator{service: api.Service{
-		Caller: api.Caller{
-			Project: j.Project, ProjectPath: j.ProjectPath, ProjectURL: j.ProjectURL,
-			Pipeline: j.Pipeline, PipelineCreated: j.PipelineCreated, Job: j.ID, JobName: j.Name,
-		},
-		Policy: d.config.Policy, PublicURL: d.config.Serve.PublicURL, Log: d.admin,
+	c := &coordinator{caller: run.Caller{
+		Project: j.Project, ProjectPath: j.ProjectPath, ProjectURL: j.ProjectURL,
+		Pipeline: j.Pipeline, PipelineCreated: j.PipelineCreated, Job: j.ID, JobName: j.Name,
 	}}
 	url, err := d.config.Database()
 	if err == nil {
-		c.service.Store, err = balance.Open(url, d.config.DatabaseRetry)
+		c.db, err = database.Open(url, d.config.DatabaseRetry)
 	}
 	if err != nil {
-		c.broken = api.Errorf(api.Internal, "%v", err)
+		c.broken = run.Errorf(run.Internal, "%v", err)
 	}
 	ctx, c.stopUpkeep = context.WithCancel(ctx)
-	c.service.Maintain = sync.OnceFunc(func() {
+	store := &balance.Store{DB: c.db, Policy: d.config.Policy, PublicURL: d.config.Serve.PublicURL}
+	store.Outage = func(_ run.Caller, err error) error {
+		d.admin.WithError(err).Warn("a job's call failed")
+		return err
+	}
+	store.Maintain = sync.OnceFunc(func() {
 		c.upkeep.Go(func() {
-			if err := c.service.Store.MaintainIfDue(ctx); err != nil && ctx.Err() == nil {
+			if err := c.db.MaintainIfDue(ctx); err != nil && ctx.Err() == nil {
 				d.admin.WithError(err).Warn("the daily maintenance failed; run `ptb maintain` to see whether it still does")
 			}
 		})
 	})
+	c.queue = store.For(c.caller)
 	return c
 }
 
@@ -59,75 +67,88 @@ func (c *coordinator) close() {
 	defer c.stopUpkeep()
 	defer time.AfterFunc(300*time.Millisecond, c.stopUpkeep).Stop()
 	c.upkeep.Wait()
-	if c.service.Store != nil {
-		c.service.Store.Close()
+	if c.db != nil {
+		c.db.Close()
 	}
 }
 
-// endNodes speaks for the workers that were killed, so that no report shows them as running.
+// endNodes speaks for the nodes that were killed, so that no report shows them as running.
 func (c *coordinator) endNodes() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	for _, last := range c.unended {
+	for _, place := range c.unended {
 		if !c.hadOutage() {
-			_, _ = c.service.Heartbeat(ctx, last) // otherwise the missing heartbeats show it a little later
+			_, _ = c.queue.Heartbeat(ctx, run.Heartbeat{Place: place, Ending: run.EndedStopped}) // otherwise the missing heartbeats show it a little later
 		}
 	}
 }
 
 func (c *coordinator) hadOutage() bool { return c.outage.Load() }
 
-func ask[Request, Answer any](ctx context.Context, c *coordinator, call func(context.Context, Request) (Answer, error), request Request) (answer Answer, err error) {
+// ask makes a call that the job can't do without.
+func ask[Answer any](ctx context.Context, c *coordinator, call func() (Answer, error)) (answer Answer, err error) {
 	if err = c.broken; err == nil {
-		answer, err = call(ctx, request)
+		answer, err = call()
 	}
-	if api.CodeOf(err).Outage() && ctx.Err() == nil {
+	if run.CodeOf(err).Outage() && ctx.Err() == nil {
 		c.outage.Store(true)
 	}
 	return answer, err
 }
 
-func (c *coordinator) Join(ctx context.Context, r api.JoinRequest) (api.JoinAnswer, error) {
-	answer, err := ask(ctx, c, c.service.Join, r)
-	if err == nil && r.Beats {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.unended = append(c.unended, api.HeartbeatRequest{Group: r.Group, Node: r.Node, Ending: balance.EndedStopped})
+func (c *coordinator) Join(ctx context.Context, j run.Join) (run.Admission, error) {
+	admission, err := ask(ctx, c, func() (run.Admission, error) { return c.queue.Join(ctx, j) })
+	if err != nil {
+		return admission, err
 	}
-	return answer, err
+	if j.Warm {
+		c.db.LingerLong()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.unended = append(c.unended, j.Place)
+	return admission, nil
 }
 
-func (c *coordinator) Next(ctx context.Context, r api.NextRequest) (api.NextAnswer, error) {
-	return ask(ctx, c, c.service.Next, r)
+func (c *coordinator) Next(ctx context.Context, s run.Step) (run.Reply, error) {
+	return ask(ctx, c, func() (run.Reply, error) { return c.queue.Next(ctx, s) })
 }
 
-func (c *coordinator) Pulse(ctx context.Context, r api.PulseRequest) (api.PulseAnswer, error) {
-	if len(r.Pieces) == 0 && c.broken == nil { // a job can miss such a pulse, so its failure is no outage
-		return c.service.Pulse(ctx, r)
-	}
-	return ask(ctx, c, c.service.Pulse, r)
+func (c *coordinator) PutBack(ctx context.Context, p run.PutBack) (run.Prospect, error) {
+	return ask(ctx, c, func() (run.Prospect, error) { return c.queue.PutBack(ctx, p) })
 }
 
 // Heartbeat isn't an outage if it fails, since a job can do without it.
-func (c *coordinator) Heartbeat(ctx context.Context, r api.HeartbeatRequest) (api.Empty, error) {
+func (c *coordinator) Heartbeat(ctx context.Context, h run.Heartbeat) (run.Prospect, error) {
 	if c.broken != nil {
-		return api.Empty{}, c.broken
+		return run.Prospect{}, c.broken
 	}
-	answer, err := c.service.Heartbeat(ctx, r)
-	if err == nil && r.Ending != "" {
+	prospect, err := c.queue.Heartbeat(ctx, h)
+	if err == nil && h.Ending != "" {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.unended = slices.DeleteFunc(c.unended, func(last api.HeartbeatRequest) bool { return last.Group == r.Group && last.Node == r.Node })
+		c.unended = slices.DeleteFunc(c.unended, func(p run.Place) bool { return p == h.Place })
 	}
-	return answer, err
+	return prospect, err
 }
 
-func (c *coordinator) Verify(ctx context.Context, r api.Empty) (api.VerifyAnswer, error) {
-	return ask(ctx, c, c.service.Verify, r)
+// Fail isn't an outage if it fails, since the job is then red for a reason of its own.
+func (c *coordinator) Fail(ctx context.Context, p run.Place) error {
+	if c.broken != nil {
+		return c.broken
+	}
+	return c.queue.Fail(ctx, p)
 }
 
-func (c *coordinator) Report(ctx context.Context, r api.ReportRequest) (report.Report, error) {
-	return ask(ctx, c, c.service.Report, r)
+func (c *coordinator) Standings(ctx context.Context) ([]run.Standing, error) {
+	return ask(ctx, c, func() ([]run.Standing, error) { return c.queue.Standings(ctx) })
+}
+
+func (c *coordinator) report(ctx context.Context, caller run.Caller, r api.ReportRequest) (report.Report, error) {
+	return ask(ctx, c, func() (report.Report, error) {
+		runs, err := history.New(c.db).ProjectHistory(ctx, caller.Project, caller.Pipeline)
+		return report.New(caller.Pipeline, runs, r.Files), c.queue.Explain(ctx, err)
+	})
 }

@@ -16,6 +16,7 @@ import (
 	"gitlab.com/ptb-ci/ptb/executor"
 	"gitlab.com/ptb-ci/ptb/internal/config"
 	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
+	"gitlab.com/ptb-ci/ptb/internal/job/predefined"
 )
 
 // environment is where a job's scripts run: this host, or what a wrapped driver provides.
@@ -32,6 +33,7 @@ type Driver struct {
 	config  *config.Config
 	version string
 	job     *executor.Job
+	ci      predefined.Variables
 	plan    plan
 	env     environment
 	runAs   *executor.Account
@@ -54,6 +56,7 @@ func Open(configPath, version string) (d *Driver, err error) {
 			return nil, err
 		}
 	}
+	d.ci = predefined.Read(lookupIn(d.job))
 	d.plan = planFor(d.job)
 	d.admin = newAdminLog(d.adminLogPath(), d.job)
 	if d.share, err = newShareDir(d.config.RuntimeDir, d.job); err != nil {

@@ -53,7 +53,7 @@ func (d *Driver) openIndex() *index {
 	if !d.config.Cancel.Covers(x.self.Pipeline) {
 		return nil
 	}
-	x.self.Interruptible, x.self.Mode, x.warnings = d.config.Cancel.ReadChoices(variable(j, "PTB_INTERRUPTIBLE"), variable(j, "PTB_AUTO_CANCEL"), d.plan.balanced)
+	x.self.Interruptible, x.self.Mode, x.warnings = d.config.Cancel.ReadChoices(d.plan.settings.Interruptible, d.plan.settings.AutoCancel, d.plan.balanced)
 	x.self.TimeLeft = max(0, time.Until(j.Started.Add(j.Timeout))) + time.Minute
 	if text, err := os.ReadFile(d.statePath("index")); err == nil {
 		_ = json.Unmarshal(text, &x.state)
@@ -131,7 +131,7 @@ func (x *index) announce(ctx context.Context) {
 // ended tells the index, in the cleanup stage, how the job ended. A job can forge that status, so the index only records it.
 func (x *index) ended(ctx context.Context) {
 	x.act(ctx, x.wait(ctx, func(ctx context.Context) (cancel.Answer, error) {
-		return x.service.JobEnded(ctx, x.remembering(), variable(x.job, "CI_JOB_STATUS"))
+		return x.service.JobEnded(ctx, x.remembering(), x.ci.JobStatus)
 	}))
 }
 

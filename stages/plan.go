@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/executor"
-	"gitlab.com/ptb-ci/ptb/internal/job/worker"
+	"gitlab.com/ptb-ci/ptb/internal/job/settings"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // role is what the driver does for a job's main script.
@@ -18,7 +16,7 @@ type role int
 
 const (
 	runsPlainly role = iota
-	// loops is for split and rerun mode: the driver is the worker, and runs the script once a batch.
+	// loops is for split and rerun mode: the driver is the node, and runs the script once a batch.
 	loops
 	// watches is for a script that calls ptb itself. The driver answers on the job's socket.
 	watches
@@ -26,8 +24,12 @@ const (
 
 // plan is what the driver makes of a job's variables and script.
 type plan struct {
+	settings settings.Settings
+	// wrongSettings count only if the driver starts a node itself, since a script that calls ptb may set others first.
+	wrongSettings error
+
 	role role
-	mode balance.Mode // if the driver loops
+	mode run.Mode // if the driver loops
 	// balanced says that the job names its tests, in a variable or in a flag.
 	balanced bool
 	// mustWork says that the job may be green only after a worker has done its part.
@@ -40,32 +42,33 @@ type plan struct {
 	warnings []string
 }
 
-func variable(job *executor.Job, name string) string {
-	value, _ := job.Variable(name)
-	return strings.TrimSpace(value)
-}
-
-func selectsByVariable(job *executor.Job) bool {
-	return variable(job, "PTB_GLOB")+variable(job, "PTB_LIST") != ""
+// lookupIn finds a job's variables.
+func lookupIn(job *executor.Job) func(name string) string {
+	return func(name string) string {
+		value, _ := job.Variable(name)
+		return value
+	}
 }
 
 func planFor(job *executor.Job) plan {
 	main, after := newScript(job.Script), newScript(job.AfterScript)
-	names, mode := job.VariableNames("PTB_"), balance.Mode(strings.ToLower(variable(job, "PTB_MODE")))
+	set, wrongSettings := settings.Read(lookupIn(job))
+	names, mode := job.VariableNames("PTB_"), set.Mode
 	has := func(name string) bool { return slices.Contains(names, name) }
-	emptied := !selectsByVariable(job) && (has("PTB_GLOB") || has("PTB_LIST"))
-	setsOwn := !selectsByVariable(job) && main.says(setsSelection)
+	emptied := !set.Selects() && (has("PTB_GLOB") || has("PTB_LIST"))
+	setsOwn := !set.Selects() && main.says(setsSelection)
 	mentionsFiles := main.callsWorker() || main.says(saysFiles)
 	onlyAfter := !mentionsFiles && (after.callsWorker() || after.says(needsFiles))
 
 	p := plan{
-		mode: cmp.Or(mode, balance.Split), balanced: selectsByVariable(job) || main.says(saysSelection) || setsOwn && main.callsWorker(),
-		hasServer: variable(job, "PTB_URL") != "" || main.says(saysURL), warnings: worker.UnknownVariables(names),
+		settings: set, wrongSettings: wrongSettings,
+		mode: cmp.Or(mode, run.Split), balanced: set.Selects() || main.says(saysSelection) || setsOwn && main.callsWorker(),
+		hasServer: set.URL != "" || main.says(saysURL), warnings: settings.Unknown(names),
 	}
 	p.mustWork = p.balanced || has("PTB_FILES") || len(names) > 0 && mentionsFiles || main.says(needsFiles) || onlyAfter ||
 		emptied && mode != "" || setsOwn && !main.says(saysList)
 	switch {
-	case mode == balance.Queue, mode == "" && (main.callsWorker() || setsOwn && !main.says(saysFiles)), mode == balance.Split && main.says(saysSplit):
+	case mode == run.Queue, mode == "" && (main.callsWorker() || setsOwn && !main.says(saysFiles)), mode == run.Split && main.says(saysSplit):
 		p.role = watches
 	case p.mustWork:
 		p.role = loops
@@ -80,7 +83,7 @@ func planFor(job *executor.Job) plan {
 		p.mistakes = errors.New("the script sets PTB_GLOB or PTB_LIST itself, but $PTB_FILES is filled before the script starts; set it under variables:, or call `ptb split -- COMMAND`")
 	case p.role == loops && emptied && mode != "":
 		p.mistakes = errors.New(`PTB_MODE asks for a balanced job; if this one has no tests to share, set PTB_MODE: "" too`)
-	case p.role == loops && !selectsByVariable(job) && len(names) == 0:
+	case p.role == loops && !set.Selects() && len(names) == 0:
 		p.mistakes = errors.New("the script uses $PTB_FILES, which would be empty; if it can do without them, write ${PTB_FILES:-}")
 	case p.role == loops && main.says(setsSelection):
 		p.warnings = append(p.warnings, "the script sets PTB_GLOB or PTB_LIST itself, which changes nothing: $PTB_FILES is filled from the job's variables, before the script starts")
@@ -88,21 +91,20 @@ func planFor(job *executor.Job) plan {
 		p.warnings = append(p.warnings, "the job has no PTB_GLOB or PTB_LIST, so it isn't balanced, and $PTB_FILES is empty")
 	}
 	if p.mustWork {
-		noAppend, _ := strconv.ParseBool(strings.ToLower(variable(job, "PTB_NO_APPEND")))
-		p.mistakes = errors.Join(p.mistakes, driverMistakes(job, p.mode), main.expandsTooEarly(noAppend))
+		p.mistakes = errors.Join(p.mistakes, driverMistakes(job, p.mode), main.expandsTooEarly(set.NoAppend))
 	}
 	return p
 }
 
 // driverMistakes are those that a worker can't see.
-func driverMistakes(job *executor.Job, mode balance.Mode) (mistakes error) {
-	for _, name := range worker.JobGets {
+func driverMistakes(job *executor.Job, mode run.Mode) (mistakes error) {
+	for _, name := range settings.Provided {
 		if _, set := job.Variable(name); set {
 			mistakes = errors.Join(mistakes, fmt.Errorf("the job sets %s, which ptb provides; remove it from the job's and the project's variables", name))
 		}
 	}
 	if !mode.Valid() {
-		mistakes = errors.Join(mistakes, fmt.Errorf("PTB_MODE is %q; use split, queue or rerun", variable(job, "PTB_MODE")))
+		mistakes = errors.Join(mistakes, fmt.Errorf("PTB_MODE is %q; use split, queue or rerun", mode))
 	}
 	return mistakes
 }

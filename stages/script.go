@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"gitlab.com/ptb-ci/ptb/executor"
-	"gitlab.com/ptb-ci/ptb/internal/job/worker"
+	"gitlab.com/ptb-ci/ptb/internal/job/testcommand"
 )
 
 // script is the text of a job's commands, without comment lines. The driver reads it only for plain signs of what its author means.
@@ -58,7 +58,7 @@ func (s script) expandsTooEarly(noAppend bool) error {
 	for _, call := range workerCall.FindAllString(s.expandedPart(), -1) {
 		onlySource := noAppend || strings.Contains(call, "-no-append") || strings.Contains(call, "PTB_FILES_PATH") || inlineShell.MatchString(call)
 		if saysFiles.MatchString(call) && onlySource {
-			return errors.New(worker.ExpandedTooEarly)
+			return errors.New(testcommand.ExpandedTooEarly)
 		}
 	}
 	return nil
@@ -67,7 +67,7 @@ func (s script) expandsTooEarly(noAppend bool) error {
 // wrongFolder has a warning if the script plainly uses $PTB_FILES in another folder than PTB_DIR.
 func (s script) wrongFolder(job *executor.Job, dir string) string {
 	use := usesWords.FindStringIndex(string(s))
-	if use == nil || variable(job, "PTB_GLOB") == "" {
+	if use == nil {
 		return ""
 	}
 	checkout, _ := job.Checkout()

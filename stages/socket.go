@@ -15,6 +15,7 @@ import (
 	"gitlab.com/ptb-ci/ptb/executor"
 	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/job/shell"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // shareDir is the one folder that the driver shares with a balanced job. It
@@ -65,14 +66,14 @@ func (s mainScript) prelude(withSocket bool) string {
 const maxBody = 256 << 20
 
 // serve answers the job's calls. What it returns stops the server, and waits for the calls in progress.
-func (s mainScript) serve(ctx context.Context, coordinator api.Coordinator, w *watcher) (stop func(), err error) {
+func (s mainScript) serve(ctx context.Context, coordinator *coordinator, w *watcher) (stop func(), err error) {
 	listener, err := s.listen()
 	if err != nil {
 		return nil, fmt.Errorf("opening the job's socket: %w", err)
 	}
-	handler := api.NewHandler(func(*http.Request) (api.Coordinator, error) { return coordinator, nil }, maxBody)
+	handler := api.NewHandler(func(*http.Request) (run.Coordinator, error) { return coordinator, nil }, maxBody)
 	handler.Watch(w)
-	handler.AnswerV1(w)
+	api.ServeReports(handler, func(*http.Request) (run.Caller, error) { return coordinator.caller, nil }, coordinator.report)
 
 	ctx, cancel := context.WithCancel(ctx)
 	var answering sync.RWMutex

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/executor"
 	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
@@ -89,9 +89,9 @@ func setVariables(t *testing.T, variables string) {
 }
 
 func TestEveryWorkerThatStartsMustEnd(t *testing.T) {
-	w := &watcher{job: api.Job{Scratch: "/scratch"}}
+	w := &watcher{job: run.Job{Scratch: "/scratch"}}
 	start := func(name string) string {
-		return ts.Must(w.Start(t.Context(), api.StartRequest{Worker: name, Mode: balance.Queue}))(t).Scratch
+		return ts.Must(w.Start(t.Context(), api.Worker{Worker: name, Mode: run.Queue}))(t).Scratch
 	}
 	unfinished := func() bool { return w.unfinished(true) != nil }
 	if !unfinished() || w.unfinished(false) != nil {
@@ -101,27 +101,27 @@ func TestEveryWorkerThatStartsMustEnd(t *testing.T) {
 	if first == second || start("../a") != first || strings.Contains(first, "..") {
 		t.Errorf("the workers' folders are %q and %q", first, second)
 	}
-	ts.Must(w.End(t.Context(), api.EndRequest{Worker: "../a"}))(t)
-	if _, err := w.End(t.Context(), api.EndRequest{Worker: "c"}); err == nil || !unfinished() || w.abandonedScratch()[0] != second {
+	ts.Must(w.End(t.Context(), api.Worker{Worker: "../a"}))(t)
+	if _, err := w.End(t.Context(), api.Worker{Worker: "c"}); err == nil || !unfinished() || w.abandonedScratch()[0] != second {
 		t.Errorf("one worker hasn't ended: %v", err)
 	}
-	ts.Must(w.End(t.Context(), api.EndRequest{Worker: "b"}))(t)
+	ts.Must(w.End(t.Context(), api.Worker{Worker: "b"}))(t)
 	if unfinished() {
 		t.Error("both workers have ended")
 	}
 }
 
 func TestARefusedWorkerFailsTheJob(t *testing.T) {
-	w := &watcher{driversMode: balance.Rerun}
-	_, err := w.Start(t.Context(), api.StartRequest{Worker: "a", Mode: balance.Queue})
+	w := &watcher{driversMode: run.Rerun}
+	_, err := w.Start(t.Context(), api.Worker{Worker: "a", Mode: run.Queue})
 	if err == nil || !errors.Is(w.unfinished(false), err) || !jobsFault(err) {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestOnlyOutagesAreSystemFailures(t *testing.T) {
-	for code, want := range map[api.Code]bool{api.Mismatch: true, api.Expired: true, api.Taken: true, api.Unavailable: false, api.LostClaims: false, api.Internal: false} {
-		if jobsFault(api.Errorf(code, "trouble")) != want {
+	for code, want := range map[run.Code]bool{run.Mismatch: true, run.Expired: true, run.Taken: true, run.Unavailable: false, run.LostClaims: false, run.Internal: false} {
+		if jobsFault(run.Errorf(code, "trouble")) != want {
 			t.Errorf("%s should be the job's fault: %t", code, want)
 		}
 	}

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sync"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // maxWorkers is how often one script may call `ptb queue` and `ptb split`.
@@ -19,11 +19,9 @@ var errUnfinished = errors.New("the script ended green in queue mode, but this n
 
 // watcher keeps track of the workers that a script starts, so that the script can't hide one that didn't end.
 type watcher struct {
-	job api.Job
-	// driversMode is set if the driver is itself the worker, and so refuses any other.
-	driversMode balance.Mode
-	// firstRelease answers a `ptb queue` of that release.
-	firstRelease firstRelease
+	job run.Job
+	// driversMode is set if the driver is itself the node, and so refuses any other.
+	driversMode run.Mode
 
 	mu      sync.Mutex
 	workers []watched
@@ -37,17 +35,16 @@ type watched struct {
 
 // newWatcher lists the files that the job's variables select, before the script can change them.
 // It keeps a failure to itself, since the script may yet select others.
-func (s mainScript) newWatcher(ctx context.Context, coordinator api.Coordinator) *watcher {
-	own, err := s.ownWorker(coordinator)
-	own.Mode = balance.Queue
+func (s mainScript) newWatcher(ctx context.Context) *watcher {
+	own, err := s.ownNode(nil)
 	w := &watcher{job: own.Job}
-	old := &w.firstRelease
-	old.worker, old.failure = own, err
-	if err == nil {
-		old.listing, old.failure = own.List(ctx)
+	if err != nil || own.Selection.List != "" {
+		return w
 	}
-	if selection := own.Selection; old.failure == nil && selection.List == "" && len(old.listing.Files) > 0 {
-		w.job.Listed = &api.Listed{Glob: selection.Glob, Exclude: selection.Exclude, Dir: own.Dir, Files: api.WireFiles(old.listing.Files), Unused: old.listing.Unused, Unentered: old.listing.Unentered}
+	if listing, err := own.List(ctx); err == nil && len(listing.Files) > 0 {
+		w.job.Listed = &run.Listed{
+			Glob: own.Selection.Glob, Exclude: own.Selection.Exclude, Dir: own.Dir, Files: listing.Files, Unused: listing.Unused, Unentered: listing.Unentered,
+		}
 	}
 	return w
 }
@@ -59,36 +56,36 @@ func (w *watcher) find(name string) int {
 func (w *watcher) scratch(worker int) string { return fmt.Sprint(w.job.Scratch, "/worker-", worker+1) }
 
 // Start implements api.Watcher.
-func (w *watcher) Start(_ context.Context, r api.StartRequest) (api.Job, error) {
+func (w *watcher) Start(_ context.Context, r api.Worker) (run.Job, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch {
-	case !r.Mode.Valid() || r.Worker == "" || len(r.Worker) > balance.MaxName:
-		return api.Job{}, api.Errorf(api.Invalid, "a start needs a worker's name and a mode")
+	case !r.Mode.Valid() || r.Name == "" || len(r.Name) > run.MaxName:
+		return run.Job{}, run.Errorf(run.Invalid, "a start needs a worker's name and a mode")
 	case w.driversMode != "":
-		w.refusal = api.Errorf(api.Forbidden, "`ptb %s` needs queue mode, in which the script calls ptb itself, and this job is in %s mode; set PTB_MODE: queue", r.Mode, w.driversMode)
-		return api.Job{}, w.refusal
+		w.refusal = run.Errorf(run.Forbidden, "`ptb %s` needs queue mode, in which the script calls ptb itself, and this job is in %s mode; set PTB_MODE: queue", r.Mode, w.driversMode)
+		return run.Job{}, w.refusal
 	case len(w.workers) == maxWorkers:
-		w.refusal = api.Errorf(api.Forbidden, "the script has called ptb over %d times, the limit for one job", maxWorkers)
-		return api.Job{}, w.refusal
-	case w.find(r.Worker) < 0:
-		w.workers = append(w.workers, watched{name: r.Worker})
+		w.refusal = run.Errorf(run.Forbidden, "the script has called ptb over %d times, the limit for one job", maxWorkers)
+		return run.Job{}, w.refusal
+	case w.find(r.Name) < 0:
+		w.workers = append(w.workers, watched{name: r.Name})
 	}
 	job := w.job
-	job.Scratch = w.scratch(w.find(r.Worker))
+	job.Scratch = w.scratch(w.find(r.Name))
 	return job, nil
 }
 
 // End implements api.Watcher.
-func (w *watcher) End(_ context.Context, r api.EndRequest) (api.Empty, error) {
+func (w *watcher) End(_ context.Context, r api.Worker) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	i := w.find(r.Worker)
+	i := w.find(r.Name)
 	if i < 0 {
-		return api.Empty{}, api.Errorf(api.Invalid, "no such worker has started")
+		return run.Errorf(run.Invalid, "no such worker has started")
 	}
 	w.workers[i].ended = true
-	return api.Empty{}, nil
+	return nil
 }
 
 // abandonedScratch lists the folders of the workers that didn't end. One that was killed has left its reports there.

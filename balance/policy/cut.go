@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 const (
@@ -17,15 +19,9 @@ const (
 	longFile = 0.05
 )
 
-// Outlook is what the rest of a run has yet to do, as one node sees it.
-type Outlook struct {
-	Seconds float64 `json:"seconds"` // of the work that is pending, or that other nodes hold
-	Nodes   int     `json:"nodes"`   // that haven't left, with this one
-}
-
 // Outlook adds the pending files to the given seconds, which are those of the pending pieces and of the other nodes' batches.
-func (r Progress) Outlook(node int, others float64) Outlook {
-	o := Outlook{Seconds: others + r.Pending*r.paces(r.startup())[node]}
+func (r Progress) Outlook(node int, others float64) run.Outlook {
+	o := run.Outlook{Seconds: others + r.Pending*r.paces(r.startup())[node]}
 	for i, n := range r.Nodes {
 		if i == node || !n.Left {
 			o.Nodes++
@@ -82,18 +78,26 @@ func (p FilePace) Factor(inHandGuess, inHandFor float64) float64 {
 	return max(ratio(p.Took, p.Guessed), ratio(p.Took+inHandFor, p.Guessed+inHandGuess))
 }
 
+// MostToHold is the seconds of a loaded file above which a node cuts it. It holds that file's seconds, and later those of other files.
+func MostToHold(o run.Outlook, held, later, load float64) float64 {
+	if o.Nodes < 2 {
+		return math.Inf(1)
+	}
+	return max(cutAbove*(o.Seconds+held+later)/float64(o.Nodes), loadsPerPiece*max(load, leastLoad))
+}
+
 // Cut picks what to put back of a file that a node has loaded. It returns pieces, as ascending indexes of units.
 //
 // Units are the seconds of what the file has yet to start: single cases, and groups that must stay whole.
 // The node must first spend busy seconds on the case in hand, and later holds other files.
 // Another node would take load seconds to load the file.
-func (o Outlook) Cut(units []float64, busy, later, load float64) (pieces [][]int) {
+func Cut(o run.Outlook, units []float64, busy, later, load float64) (pieces [][]int) {
 	held := busy
 	for _, seconds := range units {
 		held += seconds
 	}
-	limit := max(cutAbove*(o.Seconds+held+later)/float64(max(o.Nodes, 1)), loadsPerPiece*max(load, leastLoad))
-	if o.Nodes < 2 || held <= limit {
+	limit := MostToHold(o, held, later, load)
+	if held <= limit {
 		return nil
 	}
 	order := make([]int, len(units))

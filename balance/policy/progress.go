@@ -5,9 +5,6 @@ import (
 	"slices"
 )
 
-// Run is the earlier name of Progress.
-type Run = Progress
-
 // Progress is what is known of a run at one moment.
 type Progress struct {
 	Nodes   []Node
@@ -109,8 +106,27 @@ func (r Progress) startup() float64 {
 	if len(seen) == 0 {
 		return r.Prior.Startup
 	}
-	slices.Sort(seen)
-	return seen[len(seen)/2]
+	return median(seen)
+}
+
+// Boot is the median of what the warm processes took to start, and reports whether the run has any.
+func (r Progress) Boot() (seconds float64, warm bool) {
+	var boots []float64
+	for _, n := range r.Nodes {
+		if n.Warm {
+			boots = append(boots, n.Boot)
+		}
+	}
+	if len(boots) == 0 {
+		return 0, false
+	}
+	return median(boots), true
+}
+
+// median sorts the values, of which there must be one.
+func median(values []float64) float64 {
+	slices.Sort(values)
+	return values[len(values)/2]
 }
 
 // spread is the standard deviation of the logarithm of the first batches' paces.

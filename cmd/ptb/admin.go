@@ -9,8 +9,8 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/urfave/cli/v2"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/config"
+	"gitlab.com/ptb-ci/ptb/internal/database"
 	"gitlab.com/ptb-ci/ptb/internal/doctor"
 	"gitlab.com/ptb-ci/ptb/internal/human"
 	"gitlab.com/ptb-ci/ptb/internal/server"
@@ -26,26 +26,26 @@ func withConfig(do func(*cli.Context, *config.Config) error) cli.ActionFunc {
 	}
 }
 
-func withStore(do func(*cli.Context, *balance.Store) error) cli.ActionFunc {
+func withDatabase(do func(*cli.Context, *database.DB) error) cli.ActionFunc {
 	return withConfig(func(c *cli.Context, settings *config.Config) error {
 		url, err := settings.Database()
 		if err != nil {
 			return err
 		}
-		store, err := balance.Open(url, settings.DatabaseRetry)
+		db, err := database.Open(url, settings.DatabaseRetry)
 		if err != nil {
 			return err
 		}
-		defer store.Close()
-		return do(c, store)
+		defer db.Close()
+		return do(c, db)
 	})
 }
 
 func migrateCommand() *cli.Command {
 	return &cli.Command{
 		Name: "migrate", Usage: "bring the database's schema up to date; the first job does it otherwise", Flags: []cli.Flag{configFlag()},
-		Action: withStore(func(c *cli.Context, store *balance.Store) error {
-			found, err := store.Migrate(c.Context)
+		Action: withDatabase(func(c *cli.Context, db *database.DB) error {
+			found, err := db.Migrate(c.Context)
 			switch {
 			case err != nil:
 				return err
@@ -62,8 +62,8 @@ func migrateCommand() *cli.Command {
 func maintainCommand() *cli.Command {
 	return &cli.Command{
 		Name: "maintain", Usage: "make partitions ahead and drop what has expired; jobs do it daily otherwise", Flags: []cli.Flag{configFlag()},
-		Action: withStore(func(c *cli.Context, store *balance.Store) error {
-			done, err := store.Maintain(c.Context)
+		Action: withDatabase(func(c *cli.Context, db *database.DB) error {
+			done, err := db.Maintain(c.Context)
 			if err != nil {
 				return err
 			}

@@ -5,10 +5,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/database"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/human"
 	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
 	"gitlab.com/ptb-ci/ptb/internal/job/shell"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 func batchesCommand() *cli.Command {
@@ -19,33 +21,33 @@ func batchesCommand() *cli.Command {
 			&cli.IntFlag{Name: "node", Required: true, Usage: "the node's `INDEX`, from 1", Base: 10},
 			&cli.BoolFlag{Name: "cases", Usage: "print JSON that also names the cases of files that were cut"},
 		},
-		Action: withStore(showBatches),
+		Action: withDatabase(showBatches),
 	}
 }
 
-func showBatches(c *cli.Context, store *balance.Store) error {
-	runs, err := readRuns(c, store)
+func showBatches(c *cli.Context, db *database.DB) error {
+	runs, err := readRuns(c, db)
 	if err != nil {
 		return err
 	}
-	runs, names, err := chosenGroups(c, runs, func(r balance.RunRecord) string { return r.Group })
+	runs, names, err := chosenGroups(c, runs, func(r history.RunRecord) string { return r.Group })
 	if err != nil {
 		return err
 	}
 	if len(runs) > 1 {
 		return fmt.Errorf("the pipeline has the groups %s; choose one with --job", names)
 	}
-	run, node := runs[0], c.Int("node")
-	if node < 1 || node > len(run.Left) {
-		return fmt.Errorf("--node is %d, and the group has nodes 1 to %d", node, len(run.Left))
+	record, node := runs[0], c.Int("node")
+	if node < 1 || node > len(record.Left) {
+		return fmt.Errorf("--node is %d, and the group has nodes 1 to %d", node, len(record.Left))
 	}
 	type batch struct {
-		Files []string            `json:"files"`
-		Cut   []balance.Selection `json:"cut,omitempty"`
+		Files []string        `json:"files"`
+		Cut   []run.Selection `json:"cut,omitempty"`
 	}
-	batches, withCases := run.BatchesOf(node), []batch{}
+	batches, withCases := record.BatchesOf(node), []batch{}
 	for i, files := range batches {
-		withCases = append(withCases, batch{files, run.SelectionsOf(node, i+1)})
+		withCases = append(withCases, batch{files, record.SelectionsOf(node, i+1)})
 	}
 	if c.Bool("cases") {
 		return printJSON(withCases)

@@ -7,7 +7,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/database"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/human"
 )
 
@@ -18,17 +19,17 @@ func flakyCommand() *cli.Command {
 	return &cli.Command{
 		Name: "flaky", Usage: "list the cases that have failed and passed on one commit, ranked by how often and how recently", ArgsUsage: " ",
 		Flags:  []cli.Flag{configFlag(), projectFlag(), &cli.StringFlag{Name: "job", Usage: "only the job of this `NAME`, without \" i/N\""}, jsonFlag()},
-		Action: withStore(listFlaky),
+		Action: withDatabase(listFlaky),
 	}
 }
 
-func listFlaky(c *cli.Context, store *balance.Store) error {
-	cases, err := store.Flaky(c.Context, c.Int64("project"), c.String("job"), balance.Page{Limit: mostFlaky})
+func listFlaky(c *cli.Context, db *database.DB) error {
+	cases, err := history.New(db).Flaky(c.Context, c.Int64("project"), c.String("job"), history.Page{Limit: mostFlaky})
 	switch {
 	case err != nil:
 		return fmt.Errorf("reading the failures: %w", err)
 	case c.Bool("json"):
-		return printJSON(append([]balance.FlakyCase{}, cases...))
+		return printJSON(append([]history.FlakyCase{}, cases...))
 	case len(cases) == 0:
 		fmt.Println("No case has both failed and passed on one commit in the last 30 days. Only jobs with --framework record their cases, and --job takes a name without \" i/N\".")
 	}

@@ -8,10 +8,13 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/database"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/human"
-	"gitlab.com/ptb-ci/ptb/internal/job/worker"
+	"gitlab.com/ptb-ci/ptb/internal/job/command"
+	"gitlab.com/ptb-ci/ptb/internal/job/predefined"
+	"gitlab.com/ptb-ci/ptb/internal/job/settings"
 	"gitlab.com/ptb-ci/ptb/internal/report"
 	"gitlab.com/ptb-ci/ptb/internal/report/page"
 )
@@ -39,8 +42,8 @@ func chosenGroups[Run any](c *cli.Context, runs []Run, group func(Run) string) (
 	return chosen, human.Some(all), err
 }
 
-func readRuns(c *cli.Context, store *balance.Store) ([]balance.RunRecord, error) {
-	runs, err := store.History(c.Context, c.Int64("pipeline"))
+func readRuns(c *cli.Context, db *database.DB) ([]history.RunRecord, error) {
+	runs, err := history.New(db).History(c.Context, c.Int64("pipeline"))
 	if err != nil {
 		return nil, fmt.Errorf("reading the pipeline: %w", err)
 	}
@@ -51,17 +54,17 @@ func readRuns(c *cli.Context, store *balance.Store) ([]balance.RunRecord, error)
 }
 
 // readReport asks the job's coordinator about the job's own pipeline, unless the job has database settings and names the pipeline.
-func readReport(c *cli.Context) (r report.Report, err error) {
-	coordinator, connectErr := worker.Connect(variables(c), notes)
-	inJob := !errors.Is(connectErr, worker.ErrNoCoordinator)
+func readReport(c *cli.Context, server *settings.Reader) (r report.Report, err error) {
+	coordinator, connectErr := connect(server, notes)
+	inJob := !errors.Is(connectErr, command.ErrNoCoordinator)
 	if c.IsSet("pipeline") {
 		opened := false
-		err = withStore(func(c *cli.Context, store *balance.Store) error {
-			runs, err := readRuns(c, store)
+		err = withDatabase(func(c *cli.Context, db *database.DB) error {
+			runs, err := readRuns(c, db)
 			r, opened = report.New(c.Int64("pipeline"), runs, c.Bool("html")), true
 			return err
 		})(c)
-		if opened || !inJob || os.Getenv("CI_PIPELINE_ID") != fmt.Sprint(c.Int64("pipeline")) {
+		if opened || !inJob || predefined.Read(os.Getenv).PipelineID != c.Int64("pipeline") {
 			return r, err
 		}
 	}
@@ -71,28 +74,29 @@ func readReport(c *cli.Context) (r report.Report, err error) {
 	if connectErr != nil {
 		return r, connectErr
 	}
-	if r, err = coordinator.Report(c.Context, api.ReportRequest{Files: c.Bool("html")}); err == nil && len(r.Groups) == 0 {
+	if r, err = api.FetchReport[report.Report](c.Context, coordinator, api.ReportRequest{Files: c.Bool("html")}); err == nil && len(r.Groups) == 0 {
 		err = errors.New("no job of this pipeline has called ptb yet; put `ptb report` in a later stage than the tests")
 	}
 	return r, err
 }
 
 func reportCommand() *cli.Command {
+	server := settings.NewReader(settings.ServerOptions...)
 	return &cli.Command{
 		Name: "report", Usage: "draw where a pipeline's time went", ArgsUsage: "[FILE]",
-		Flags: []cli.Flag{
-			configFlag(), pipelineFlag(false, "; a job needn't name its own"), jobFlag(), urlFlag(), jsonFlag(),
+		Flags: append(flagsOf(server),
+			configFlag(), pipelineFlag(false, "; a job needn't name its own"), jobFlag(), jsonFlag(),
 			&cli.BoolFlag{Name: "html", Usage: "write one self-contained page, to FILE or standard output"},
-		},
-		Action: showReport,
+		),
+		Action: func(c *cli.Context) error { return showReport(c, server) },
 	}
 }
 
-func showReport(c *cli.Context) error {
+func showReport(c *cli.Context, server *settings.Reader) error {
 	if c.Bool("json") && c.Bool("html") || c.NArg() > 1 || c.NArg() == 1 && !c.Bool("html") {
 		return errors.New("end the command with --json, --html, or --html FILE")
 	}
-	r, err := readReport(c)
+	r, err := readReport(c, server)
 	if err == nil {
 		r.Groups, _, err = chosenGroups(c, r.Groups, func(g report.Group) string { return g.Name })
 	}

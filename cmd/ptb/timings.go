@@ -9,6 +9,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/database"
 	"gitlab.com/ptb-ci/ptb/internal/human"
 	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
 	"gitlab.com/ptb-ci/ptb/internal/job/junit"
@@ -39,9 +41,9 @@ func timingsCommand() *cli.Command {
 	return &cli.Command{Name: "timings", Usage: "import or export learned durations", Flags: []cli.Flag{configFlag()}, Subcommands: []*cli.Command{
 		{
 			Name: "import", Usage: "learn from Knapsack, pytest-split and JUnit files", ArgsUsage: "FILE...",
-			Flags: append(flags(), checkoutFlag()), Action: withStore(importTimings),
+			Flags: append(flags(), checkoutFlag()), Action: withDatabase(importTimings),
 		},
-		{Name: "export", Usage: "print one JSON object, path to seconds", Flags: flags(), Action: withStore(exportTimings)},
+		{Name: "export", Usage: "print one JSON object, path to seconds", Flags: flags(), Action: withDatabase(exportTimings)},
 	}}
 }
 
@@ -64,24 +66,24 @@ func readTimings(c *cli.Context, reader timings.Reader) (map[string]junit.Timing
 	return read, err
 }
 
-func importTimings(c *cli.Context, store *balance.Store) error {
+func importTimings(c *cli.Context, db *database.DB) error {
 	read, err := readTimings(c, timings.Reader{})
 	if err != nil {
 		return err
 	}
-	files, total := make(map[string]balance.FileResult, len(read)), 0.0
+	files, total := make(map[string]policy.Reported, len(read)), 0.0
 	for path, timing := range read {
-		files[path], total = balance.FileResult(timing), total+timing.Seconds
+		files[path], total = policy.Reported(timing), total+timing.Seconds
 	}
-	if err := store.Import(c.Context, c.Int64("project"), c.String("job"), files); err != nil {
+	if err := (&balance.Store{DB: db}).Import(c.Context, c.Int64("project"), c.String("job"), files); err != nil {
 		return fmt.Errorf("saving the timings: %w", err)
 	}
 	fmt.Printf("Imported %s, %s in all.\n", human.Count(len(files), "file"), human.Seconds(total))
 	return nil
 }
 
-func exportTimings(c *cli.Context, store *balance.Store) error {
-	seconds, err := store.Export(c.Context, c.Int64("project"), c.String("job"))
+func exportTimings(c *cli.Context, db *database.DB) error {
+	seconds, err := (&balance.Store{DB: db}).Export(c.Context, c.Int64("project"), c.String("job"))
 	if err != nil {
 		return fmt.Errorf("reading the timings: %w", err)
 	}

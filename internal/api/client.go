@@ -8,15 +8,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"strings"
 	"time"
 
-	"gitlab.com/ptb-ci/ptb/internal/report"
+	"gitlab.com/ptb-ci/ptb/internal/retry"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
-// Client is a Coordinator at the other end of a socket or a URL. On a socket it is a Watcher too.
+// Client is a run.Coordinator at the other end of a socket or a URL. On a socket it is a Watcher too.
 type Client struct {
 	http     http.Client
 	base     string
@@ -27,79 +27,90 @@ type Client struct {
 	onDelay  func(error)
 }
 
-// Join implements Coordinator.
-func (c *Client) Join(ctx context.Context, r JoinRequest) (JoinAnswer, error) {
-	return call[JoinAnswer](ctx, c, joinPath, r)
+// Join implements run.Coordinator.
+func (c *Client) Join(ctx context.Context, j run.Join) (run.Admission, error) {
+	return call[run.Admission](ctx, c, joinPath, j)
 }
 
-// Next implements Coordinator.
-func (c *Client) Next(ctx context.Context, r NextRequest) (NextAnswer, error) {
-	return call[NextAnswer](ctx, c, nextPath, r)
+// Next implements run.Coordinator.
+func (c *Client) Next(ctx context.Context, s run.Step) (run.Reply, error) {
+	return call[run.Reply](ctx, c, nextPath, s)
 }
 
-// Pulse implements Coordinator.
-func (c *Client) Pulse(ctx context.Context, r PulseRequest) (PulseAnswer, error) {
-	return call[PulseAnswer](ctx, c, pulsePath, r)
+// Heartbeat implements run.Coordinator.
+func (c *Client) Heartbeat(ctx context.Context, h run.Heartbeat) (run.Prospect, error) {
+	return call[run.Prospect](ctx, c, heartbeatPath, h)
 }
 
-// Heartbeat implements Coordinator. It makes one try, since nothing but a report depends on it.
-func (c *Client) Heartbeat(ctx context.Context, r HeartbeatRequest) (Empty, error) {
-	once := *c
-	once.retryFor = 0
-	return call[Empty](ctx, &once, beatPath, r)
+// PutBack implements run.Coordinator.
+func (c *Client) PutBack(ctx context.Context, p run.PutBack) (run.Prospect, error) {
+	return call[run.Prospect](ctx, c, putBackPath, p)
 }
 
-// Verify implements Coordinator.
-func (c *Client) Verify(ctx context.Context, r Empty) (VerifyAnswer, error) {
-	return call[VerifyAnswer](ctx, c, verifyPath, r)
+// Fail implements run.Coordinator.
+func (c *Client) Fail(ctx context.Context, p run.Place) error {
+	_, err := call[nothing](ctx, c, failPath, p)
+	return err
 }
 
-// Report implements Coordinator.
-func (c *Client) Report(ctx context.Context, r ReportRequest) (report.Report, error) {
-	return call[report.Report](ctx, c, reportPath, r)
+// Standings implements run.Coordinator.
+func (c *Client) Standings(ctx context.Context) ([]run.Standing, error) {
+	return call[[]run.Standing](ctx, c, verifyPath, nothing{})
 }
 
 // Start implements Watcher.
-func (c *Client) Start(ctx context.Context, r StartRequest) (Job, error) {
-	return call[Job](ctx, c, startPath, r)
+func (c *Client) Start(ctx context.Context, w Worker) (run.Job, error) {
+	return call[run.Job](ctx, c, startPath, w)
 }
 
 // End implements Watcher.
-func (c *Client) End(ctx context.Context, r EndRequest) (Empty, error) {
-	return call[Empty](ctx, c, endPath, r)
+func (c *Client) End(ctx context.Context, w Worker) error {
+	_, err := call[nothing](ctx, c, endPath, w)
+	return err
 }
 
+// FetchReport asks for the report of the job's pipeline.
+func FetchReport[Report any](ctx context.Context, c *Client, r ReportRequest) (Report, error) {
+	return call[Report](ctx, c, reportPath, r)
+}
+
+func away(err error) bool { return run.CodeOf(err) == run.Unavailable || run.CodeOf(err) == run.Busy }
+
 // call repeats a request while the other end is away or busy.
-func call[Answer, Request any](ctx context.Context, c *Client, path string, request Request) (answer Answer, err error) {
-	body, err := json.Marshal(request)
+func call[Answer, Request any](ctx context.Context, c *Client, path string, request Request) (none Answer, _ error) {
+	body, err := json.Marshal(envelope[Request]{protocol, request})
 	if err != nil {
-		return answer, err
+		return none, err
 	}
+	var text []byte
 	began, onDelay := time.Now(), c.onDelay
-	giveUp := began.Add(c.retryFor)
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 3*time.Second) {
-		text, err := c.post(ctx, path, body)
-		switch code := CodeOf(err); {
-		case ctx.Err() != nil:
-			return answer, context.Cause(ctx)
-		case err == nil:
-			if json.Unmarshal(text, &answer) != nil {
-				return answer, Errorf(NoRoute, "%s doesn't answer as ptb does; check PTB_URL", c.peer)
-			}
-			return answer, nil
-		case code != Unavailable && code != Busy || c.retryFor == 0:
-			return answer, err
-		case time.Now().After(giveUp):
-			return answer, fmt.Errorf("%w (tried for %s)", err, c.retryFor)
-		case onDelay != nil && time.Since(began) > 3*time.Second:
+	err = retry.For(ctx, c.retryFor, away, func() (err error) {
+		text, err = c.post(ctx, path, body)
+		if away(err) && ctx.Err() == nil && onDelay != nil && time.Since(began) > 3*time.Second && time.Since(began) < c.retryFor {
 			onDelay(err)
 			onDelay = nil
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(min(pause/2+rand.N(pause), time.Until(giveUp))):
-		}
+		return err
+	})
+	var answer envelope[Answer]
+	switch {
+	case ctx.Err() != nil:
+		return none, context.Cause(ctx)
+	case away(err) && c.retryFor > 0:
+		return none, fmt.Errorf("%w (tried for %s)", err, c.retryFor)
+	case err != nil:
+		return none, err
+	case json.Unmarshal(text, &answer) != nil:
+		return none, run.Errorf(run.NoRoute, "%s doesn't answer as ptb does; check PTB_URL", c.peer)
+	case answer.Protocol != protocol:
+		return none, c.tooOld()
 	}
+	return answer.Body, nil
+}
+
+// tooOld is for an answer without this ptb's protocol. A newer ptb refuses the request itself.
+func (c *Client) tooOld() error {
+	return run.Errorf(run.Forbidden, "%s is older than this job's ptb; upgrade ptb there, or give the job the same version", c.peer)
 }
 
 // post makes one try.
@@ -131,13 +142,13 @@ func (c *Client) post(ctx context.Context, path string, body []byte) ([]byte, er
 
 func (c *Client) unreachable(err error) error {
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return Errorf(Forbidden, "can't trust %s: %v; if it has a private CA, name that CA's PEM file in SSL_CERT_FILE", c.peer, err)
+		return run.Errorf(run.Forbidden, "can't trust %s: %v; if it has a private CA, name that CA's PEM file in SSL_CERT_FILE", c.peer, err)
 	}
 	if errors.Is(err, http.ErrSchemeMismatch) {
-		return Errorf(Forbidden, "%s speaks plain HTTP; set tls_cert_file and tls_key_file in its [serve], or put a TLS proxy before it", c.peer)
+		return run.Errorf(run.Forbidden, "%s speaks plain HTTP; set tls_cert_file and tls_key_file in its [serve], or put a TLS proxy before it", c.peer)
 	}
 	token := c.header.Get(JobTokenHeader) + strings.TrimPrefix(c.header.Get(IDTokenHeader), IDTokenPrefix)
-	return Errorf(Unavailable, "can't reach %s: %v", c.peer, WithoutToken(err, token))
+	return run.Errorf(run.Unavailable, "can't reach %s: %v", c.peer, WithoutToken(err, token))
 }
 
 // WithoutToken takes a token out of an error of net/http, which quotes an answer that isn't valid HTTP.
@@ -150,19 +161,20 @@ func WithoutToken(err error, token string) error {
 
 // refusal reads an answer other than 200. It never quotes a stranger's page, which might echo the token.
 func (c *Client) refusal(path string, response *http.Response, text []byte) error {
-	var e Error
+	var e refusal
+	ours := json.Unmarshal(text, &e) == nil && statusOf(e.Code) == response.StatusCode && e.Message != ""
 	switch status := response.StatusCode; {
-	case json.Unmarshal(text, &e) == nil && e.Code.status() == status && e.Message != "":
-		return &e
-	case strings.HasPrefix(path, "/v1/"):
-		return errors.New(strings.TrimSpace(string(text)))
+	case ours && e.Protocol < protocol:
+		return c.tooOld()
+	case ours:
+		return &e.Error
 	case status/100 == 3:
-		return Errorf(Forbidden, "%s redirects, and ptb follows no redirect with a token; set PTB_URL to the final address", c.peer)
+		return run.Errorf(run.Forbidden, "%s redirects, and ptb follows no redirect with a token; set PTB_URL to the final address", c.peer)
 	case status == http.StatusRequestEntityTooLarge:
-		return Errorf(TooLarge, "a proxy before %s refused a request as too large; raise its limit, such as nginx's client_max_body_size", c.peer)
+		return run.Errorf(run.TooLarge, "a proxy before %s refused a request as too large; raise its limit, such as nginx's client_max_body_size", c.peer)
 	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
-		return Errorf(Unavailable, "can't reach %s: the answer was status %d; check PTB_URL, and that the server runs", c.peer, status)
+		return run.Errorf(run.Unavailable, "can't reach %s: the answer was status %d; check PTB_URL, and that the server runs", c.peer, status)
 	default:
-		return Errorf(NoRoute, "%s answered %s with status %d; check PTB_URL, and that the server's ptb is no older than this one", c.peer, path, status)
+		return run.Errorf(run.NoRoute, "%s answered %s with status %d; check PTB_URL, and that the server's ptb is no older than this one", c.peer, path, status)
 	}
 }

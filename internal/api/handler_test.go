@@ -15,6 +15,7 @@ import (
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
 	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
@@ -37,7 +38,7 @@ func newCoordinators(t *testing.T) func(Caller) *Client {
 
 func validJoin() JoinRequest {
 	return JoinRequest{
-		Place: Place{Group: "rspec", Node: 1, Nodes: 1}, Worker: "worker", Mode: balance.Split,
+		Place: Place{Group: "rspec", Node: 1, Nodes: 1}, Worker: "worker", Mode: run.Split,
 		JobName: "rspec", PipelineCreated: time.Now(), Files: []File{{Path: "a"}, {Path: "b"}},
 	}
 }
@@ -169,7 +170,7 @@ func TestBodiesThatNeverReachTheCoordinator(t *testing.T) {
 		"":                   "isn't a request",
 		`{"node": "1"}`:      "isn't a request",
 		`{"policy": "fast"}`: "isn't a request",
-		`{"files": [` + strings.Repeat("{},", balance.MaxFiles) + "{}]}": "more than 500000 files",
+		`{"files": [` + strings.Repeat("{},", run.MaxFiles) + "{}]}": "more than 500000 files",
 	} {
 		wantError(t, send(httptest.NewRequest(http.MethodPost, joinPath, strings.NewReader(body)), token), Invalid, words)
 	}

@@ -13,10 +13,10 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/cancel"
 	"gitlab.com/ptb-ci/ptb/executor"
 	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/database"
 )
 
 func (c *Config) validate() (mistakes []error) {
@@ -26,7 +26,7 @@ func (c *Config) validate() (mistakes []error) {
 		}
 	}
 	if c.DatabaseURL != "" {
-		err := balance.CheckURL(c.DatabaseURL)
+		_, err := database.ParseURL(c.DatabaseURL)
 		check(err != nil, "%w", err)
 	}
 	if c.Cancel.Redis.URL != "" {

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/executor"
 	"gitlab.com/ptb-ci/ptb/internal/config"
+	"gitlab.com/ptb-ci/ptb/internal/database"
 	"gitlab.com/ptb-ci/ptb/internal/human"
 )
 
@@ -92,10 +92,10 @@ func (d *doctor) postgres(ctx context.Context) {
 	}
 	ctx, stop := context.WithTimeout(ctx, 10*time.Second)
 	defer stop()
-	var h balance.Health
-	store, err := balance.Open(url, d.DatabaseRetry)
+	var h database.Health
+	db, err := database.Open(url, d.DatabaseRetry)
 	if err == nil {
-		h, err = store.Health(ctx)
+		h, err = db.Health(ctx)
 	}
 	switch {
 	case err != nil:

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/sim"
 )
 
@@ -35,27 +35,27 @@ const slowPace = 1.25
 func noAnalysis() Analysis { return Analysis{Floor: []sim.Giant{}, Advice: []string{}} }
 
 // finished reports whether every file of a run has had its turn.
-func finished(run balance.RunRecord) bool {
-	pending := run.PendingFiles > 0 || slices.ContainsFunc(run.Pieces, func(p balance.PieceRecord) bool { return p.Node == 0 })
-	return !pending && !slices.Contains(run.Left, false) && len(run.Batches) > 0
+func finished(record history.RunRecord) bool {
+	pending := record.PendingFiles > 0 || slices.ContainsFunc(record.Pieces, func(p history.PieceRecord) bool { return p.Node == 0 })
+	return !pending && !slices.Contains(record.Left, false) && len(record.Batches) > 0
 }
 
 // Analyze needs all of the run's files. It may take seconds for a very large run.
-func Analyze(run balance.RunRecord) Analysis {
+func Analyze(record history.RunRecord) Analysis {
 	a := noAnalysis()
-	if !finished(run) {
+	if !finished(record) {
 		return a
 	}
-	batches := timedBatches(run)
+	batches := timedBatches(record)
 	if a.NoEstimates = whyUntimed(batches); a.NoEstimates != "" {
 		return a
 	}
-	timed := sumFiles(run, batches)
-	a.Floor = floor(run, timed)
-	if a.NoEstimates = whyUnlikeOthers(run, batches); a.NoEstimates != "" {
+	timed := sumFiles(record, batches)
+	a.Floor = floor(record, timed)
+	if a.NoEstimates = whyUnlikeOthers(record, batches); a.NoEstimates != "" {
 		return a
 	}
-	nodePaces, known := paces(run, batches, timed)
+	nodePaces, known := paces(record, batches, timed)
 	if !known {
 		a.NoEstimates = "Most files had no history, so ptb can't yet tell a slow node from slow files, and estimates nothing. The next pipeline will be balanced by what this one taught."
 		return a
@@ -66,8 +66,8 @@ func Analyze(run balance.RunRecord) Analysis {
 		}
 	}
 	slices.SortStableFunc(a.SlowNodes, func(a, b SlowNode) int { return cmp.Compare(b.Pace, a.Pace) })
-	if a.NoEstimates = whyNotSideBySide(run, batches); a.NoEstimates == "" {
-		a.estimate(run, newModel(run, batches, timed, nodePaces))
+	if a.NoEstimates = whyNotSideBySide(record, batches); a.NoEstimates == "" {
+		a.estimate(record, newModel(record, batches, timed, nodePaces))
 	}
 	return a
 }
@@ -90,9 +90,9 @@ func whyUntimed(batches []timedBatch) string {
 }
 
 // whyUnlikeOthers says why the run's times wouldn't hold for another way of running it, if they wouldn't.
-func whyUnlikeOthers(run balance.RunRecord, batches []timedBatch) string {
+func whyUnlikeOthers(record history.RunRecord, batches []timedBatch) string {
 	first := map[int]int64{}
-	for _, b := range slices.Backward(run.Batches) {
+	for _, b := range slices.Backward(record.Batches) {
 		first[b.Node] = b.Job
 	}
 	var took, overlapped float64
@@ -111,13 +111,13 @@ func whyUnlikeOthers(run balance.RunRecord, batches []timedBatch) string {
 }
 
 // whyNotSideBySide finds a node that may have waited for another's runner. Its start would then move with that node's end.
-func whyNotSideBySide(run balance.RunRecord, batches []timedBatch) string {
+func whyNotSideBySide(record history.RunRecord, batches []timedBatch) string {
 	ends := map[int]float64{}
-	first := began(run)
+	first := began(record)
 	for _, b := range batches {
 		ends[b.Node] = b.Started.Sub(first).Seconds() + *b.Took
 	}
-	starts := nodeStarts(run, batches)
+	starts := nodeStarts(record, batches)
 	if last := slices.Max(starts); last > slices.Min(slices.Collect(maps.Values(ends))) {
 		return fmt.Sprintf("Node %d started only after another had ended, as happens when runners are too few, so ptb estimates nothing from this run.", slices.Index(starts, last)+1)
 	}
@@ -125,17 +125,17 @@ func whyNotSideBySide(run balance.RunRecord, batches []timedBatch) string {
 }
 
 // floor names what no number of nodes could shorten, with the time that it took. In a run that cuts, that is a file's longest case.
-func floor(run balance.RunRecord, timed timedFiles) []sim.Giant {
-	seconds, longest := make(map[string]float64, len(run.Assignments)), map[string]sim.Case{}
-	for i, a := range run.Assignments {
+func floor(record history.RunRecord, timed timedFiles) []sim.Giant {
+	seconds, longest := make(map[string]float64, len(record.Assignments)), map[string]sim.Case{}
+	for i, a := range record.Assignments {
 		if seconds[a.Path] = timed.seconds[i]; timed.parts[i] > 1 {
 			longest[a.Path] = sim.Case{} // as a whole it isn't the floor, even if its cases have no times
 		}
 	}
-	if run.Cut {
-		for path, cases := range timed.cases(run) {
+	if record.Cut {
+		for path, cases := range timed.cases(record) {
 			longest[path] = slices.MaxFunc(cases, func(a, b sim.Case) int { return cmp.Compare(a.Seconds, b.Seconds) })
 		}
 	}
-	return slices.DeleteFunc(sim.Floor(seconds, longest, len(run.Left)), func(giant sim.Giant) bool { return giant.Seconds < 0.001 })
+	return slices.DeleteFunc(sim.Floor(seconds, longest, len(record.Left)), func(giant sim.Giant) bool { return giant.Seconds < 0.001 })
 }

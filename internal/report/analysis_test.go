@@ -7,12 +7,13 @@ import (
 	"strings"
 	"testing"
 
-	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/history"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // warmRun has a node for each list of files, with one batch each, after a boot of a second.
 func warmRun(shares ...[]ran) *record {
-	r := newRecord(balance.Queue, len(shares))
+	r := newRecord(run.Queue, len(shares))
 	r.Accounted, r.Warm = true, true
 	for i, files := range shares {
 		r.batch(i+1, 0, 1, files...)
@@ -38,7 +39,7 @@ func TestAFileThatHasBecomeSlowIsNotTakenForASlowNode(t *testing.T) {
 }
 
 func TestTheFloorIsByMeasuredTimes(t *testing.T) {
-	r := newRecord(balance.Split, 2)
+	r := newRecord(run.Split, 2)
 	r.batch(1, 0, 0.2, append(alike("a", 9, 0.2, 0.2), ran{"uri_spec.rb", 1.6, 0.5})...)
 	r.batch(2, 0, 0.2, append(alike("b", 9, 0.2, 0.2), ran{"template_spec.rb", 0.3, 1.25})...)
 	says(t, r.report().Text(), "The floor is set by template_spec.rb (1.2 s).")
@@ -62,17 +63,17 @@ func TestAdvice(t *testing.T) {
 		return r
 	}
 	warmGiant := func(cases int) *record {
-		r := giant(newRecord(balance.Queue, 3))
+		r := giant(newRecord(run.Queue, 3))
 		r.Accounted, r.Warm = true, true
 		for i := range cases {
-			r.Cases = append(r.Cases, balance.CaseTime{Path: "giant.rb", Name: fmt.Sprint(i), Seconds: 600 / float64(cases)})
+			r.Cases = append(r.Cases, history.CaseTime{Path: "giant.rb", Name: fmt.Sprint(i), Seconds: 600 / float64(cases)})
 		}
 		return r
 	}
 	for want, r := range map[string]*record{
 		"In queue mode (ptb queue -- COMMAND) it would take": splitRun(1, 1, 1, 3),
 		"6 nodes would take about 33% less time":             splitRun(1, 1, 1, 1),
-		"2 nodes would end within 5%":                        giant(newRecord(balance.Split, 6)),
+		"2 nodes would end within 5%":                        giant(newRecord(run.Split, 6)),
 		"longest files, and it would take about 3 min":       warmGiant(60),
 		"With --cut, the nodes could share its cases":        warmGiant(0),
 	} {
@@ -82,7 +83,7 @@ func TestAdvice(t *testing.T) {
 }
 
 func TestAWarmNodePaysItsStartupOnce(t *testing.T) {
-	r := newRecord(balance.Queue, 2)
+	r := newRecord(run.Queue, 2)
 	r.Accounted, r.Warm = true, true
 	for node := 1; node <= 2; node++ {
 		r.batch(node, 0, 30, alike(fmt.Sprint(node, "a"), 10, 10, 10)...)
@@ -104,7 +105,7 @@ func TestACutFileCountsAsTheSumOfItsParts(t *testing.T) {
 
 func TestAFileThatWasKeptWholeIsTheFloor(t *testing.T) {
 	r := warmRun([]ran{{"whole", 100, 100}}, alike("a", 10, 1, 1))
-	r.Cut, r.Cases = true, []balance.CaseTime{{Path: "whole", Name: "x", Seconds: 50}, {Path: "whole", Name: "y", Seconds: 50}}
+	r.Cut, r.Cases = true, []history.CaseTime{{Path: "whole", Name: "x", Seconds: 50}, {Path: "whole", Name: "y", Seconds: 50}}
 	says(t, r.report().Text(), "The floor is set by whole (1 min 40 s).")
 	neverSays(t, r.report().Text(), "misses its real time")
 }

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/sim"
 )
 
@@ -24,10 +24,10 @@ type bundles struct {
 }
 
 // bundle joins files that are neighbours in the queue. One whose cases are known stays alone, so that it can be cut.
-func bundle(run balance.RunRecord, guess func(file int) float64, cases map[string][]sim.Case) bundles {
-	order, left := make([]int32, len(run.Assignments)), 0.0 // left is for each node
+func bundle(record history.RunRecord, guess func(file int) float64, cases map[string][]sim.Case) bundles {
+	order, left := make([]int32, len(record.Assignments)), 0.0 // left is for each node
 	for i := range order {
-		order[i], left = int32(i), left+guess(i)/float64(len(run.Left))
+		order[i], left = int32(i), left+guess(i)/float64(len(record.Left))
 	}
 	leaders := slices.Clone(order) // of each file's bundle
 	if len(order) > mostUnbundled {
@@ -35,19 +35,19 @@ func bundle(run balance.RunRecord, guess func(file int) float64, cases map[strin
 		least, room, leader := leastBundle*left, 0.0, int32(0)
 		for _, i := range order {
 			seconds := guess(int(i))
-			if cases[run.Assignments[i].Path] == nil {
+			if cases[record.Assignments[i].Path] == nil {
 				if seconds > room {
 					leader, room = i, max(bundlePart*left, least)
 				}
 				leaders[i], room = leader, room-seconds
 			}
-			left -= seconds / float64(len(run.Left))
+			left -= seconds / float64(len(record.Left))
 		}
 	}
 	b, places := bundles{of: make([]int32, len(order))}, map[int32]int32{}
 	for i, leader := range leaders {
 		if _, seen := places[leader]; !seen {
-			places[leader], b.files = int32(len(b.files)), append(b.files, policy.File{Path: run.Assignments[i].Path})
+			places[leader], b.files = int32(len(b.files)), append(b.files, policy.File{Path: record.Assignments[i].Path})
 		}
 		b.of[i] = places[leader]
 		b.files[b.of[i]].Seconds += guess(i)

@@ -9,16 +9,17 @@ import (
 	"strings"
 	"testing"
 
-	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/history"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
 )
 
 // ways are the ways to run a job, without its count of nodes.
 var ways = map[string]way{
-	"split":     {mode: balance.Split},
-	"queue":     {mode: balance.Queue},
-	"framework": {mode: balance.Queue, warm: true},
-	"cut":       {mode: balance.Queue, warm: true, cut: true},
+	"split":     {mode: run.Split},
+	"queue":     {mode: run.Queue},
+	"framework": {mode: run.Queue, warm: true},
+	"cut":       {mode: run.Queue, warm: true, cut: true},
 }
 
 func onNodes(name string, nodes int) way {
@@ -97,7 +98,7 @@ func wayOf(o Option, now way) way {
 	case UseSplit:
 		return onNodes("split", o.Nodes)
 	case UseQueue:
-		now.mode = balance.Queue
+		now.mode = run.Queue
 	case UseFramework, WholeFiles:
 		return onNodes("framework", o.Nodes)
 	case UseCut:
@@ -117,7 +118,7 @@ func (s *virtualSite) tryEstimates(how way, machines []machine) (g Group, trials
 		return s.run(how, machines...)
 	}
 	reported := s.run(how, machines...)
-	g = New(reported.pipeline, []balance.RunRecord{s.record(reported)}, false).Groups[0]
+	g = New(reported.pipeline, []history.RunRecord{s.record(reported)}, false).Groups[0]
 	if math.Abs(g.Seconds/reported.Seconds-1) > 0.01 || math.Abs(g.RunnerMinutes/reported.RunnerMinutes-1) > 0.1 {
 		s.Errorf("the report gives %.1f s and %.2f runner minutes for a run that cost %+v", g.Seconds, g.RunnerMinutes, reported.Cost)
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 )
 
 // MaxListed is the most files that a report lists for one run.
@@ -28,13 +29,13 @@ type part struct {
 }
 
 // Files lists the run's Assignments in their order, each followed by its pieces.
-func Files(run balance.RunRecord) []FileRun {
-	latest := map[batchName]balance.BatchRecord{}
-	for _, b := range run.Batches {
+func Files(record history.RunRecord) []FileRun {
+	latest := map[batchName]history.BatchRecord{}
+	for _, b := range record.Batches {
 		latest[batchName{b.Node, b.Number}] = b
 	}
 	seconds, verdicts := map[part]float64{}, map[part]State{}
-	for _, t := range slices.Backward(run.Times) {
+	for _, t := range slices.Backward(record.Times) {
 		name := batchName{t.Node, t.Batch}
 		for i, file := range t.Files {
 			seconds[part{name, file}] = float64(t.Seconds[i])
@@ -48,19 +49,19 @@ func Files(run balance.RunRecord) []FileRun {
 			}
 		}
 	}
-	pieces, putBack := map[string][]balance.PieceRecord{}, map[part]float64{}
-	for _, p := range run.Pieces {
-		pieces[p.Path] = append(pieces[p.Path], p)
-		putBack[part{batchName{p.FromNode, p.FromBatch}, balance.KeyOf(p.Path)}] += p.Guess
+	pieces, putBack := map[string][]history.PieceRecord{}, map[part]float64{}
+	for _, p := range record.Pieces {
+		pieces[p.File] = append(pieces[p.File], p)
+		putBack[part{batchName{p.FromNode, p.FromBatch}, balance.KeyOf(p.File)}] += p.Seconds
 	}
 
-	files := make([]FileRun, 0, len(run.Assignments))
+	files := make([]FileRun, 0, len(record.Assignments))
 	add := func(f FileRun) {
 		p := part{batchName{f.Node, f.Batch}, balance.KeyOf(f.Path)}
 		if took, timed := seconds[p]; timed {
 			f.Seconds = &took
 		}
-		if f.Expected = max(0, f.Expected-putBack[p]); !hasHistory(run) {
+		if f.Expected = max(0, f.Expected-putBack[p]); !hasHistory(record) {
 			f.Expected = 0
 		}
 		switch b, handedOut := latest[p.batch]; {
@@ -73,17 +74,17 @@ func Files(run balance.RunRecord) []FileRun {
 		}
 		files = append(files, f)
 	}
-	for _, a := range run.Assignments {
+	for _, a := range record.Assignments {
 		add(FileRun{Path: a.Path, Node: a.Node, Batch: a.Batch, Expected: a.Guess})
 		for _, p := range pieces[a.Path] {
-			add(FileRun{Path: a.Path, Node: p.Node, Batch: p.Batch, Piece: true, Expected: p.Guess})
+			add(FileRun{Path: a.Path, Node: p.Node, Batch: p.Batch, Piece: true, Expected: p.Seconds})
 		}
 	}
 	return files
 }
 
 // hasHistory reports whether the run's guesses came mostly from timings, and not from the files' sizes.
-func hasHistory(run balance.RunRecord) bool { return run.NewFiles <= run.Summary.Files/2 }
+func hasHistory(record history.RunRecord) bool { return record.NewFiles <= record.Summary.Files/2 }
 
 // listed orders files as they ran. Of too many, it keeps those that didn't pass, and then the slowest.
 func listed(files []FileRun) []FileRun {

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/history"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 func expectFiles(t *testing.T, r *record, want ...string) {
@@ -24,10 +26,10 @@ func expectFiles(t *testing.T, r *record, want ...string) {
 }
 
 func TestAFilesStateIsOfItsLatestAttemptAndItsTimeOfItsFirst(t *testing.T) {
-	r := newRecord(balance.Queue, 1)
+	r := newRecord(run.Queue, 1)
 	r.batch(1, 0, 1, ran{"a", 2, 3}, ran{"b", 4, 5}, ran{"c", 6, 7}).ExitCode = new(1)
 	r.Times[0].Files, r.Times[0].Failed = r.Times[0].Files[:2], []balance.FileKey{balance.KeyOf("b")}
-	r.Assignments = append(r.Assignments, balance.Assignment{Path: "d", Guess: 8})
+	r.Assignments = append(r.Assignments, history.Assignment{Path: "d", Guess: 8})
 	expectFiles(t, r, "a in 1/1: 2, 3, passed", "b in 1/1: 4, 5, failed", "c in 1/1: 6, untimed, ran", "d in 0/0: 8, untimed, pending")
 
 	r.Nodes[0].Job = 2
@@ -40,7 +42,7 @@ func TestEachPartOfACutFileIsListed(t *testing.T) {
 }
 
 func TestGuessesFromSizesAreNotShownAsSeconds(t *testing.T) {
-	r := newRecord(balance.Queue, 1)
+	r := newRecord(run.Queue, 1)
 	r.batch(1, 0, 1, ran{"a", 2, 3})
 	r.NewFiles = 1
 	expectFiles(t, r, "a in 1/1: 0, 3, passed")

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 )
 
 const (
@@ -28,7 +29,7 @@ type FileTrends struct {
 
 // NewFileTrends compares the files of a run in the times of a few recent runs and of a few old ones. A file counts as grown only
 // if most recent times are above most old ones, and there are two of each at least, since one slow time may be a slow node's.
-func NewFileTrends(latest balance.RunRecord, recent, old []balance.FileTimes) FileTrends {
+func NewFileTrends(latest history.RunRecord, recent, old []history.FileTimes) FileTrends {
 	now, before := timesByFile(recent), timesByFile(old)
 	var files, grown []FileTrend
 	var share float64
@@ -51,10 +52,10 @@ func NewFileTrends(latest balance.RunRecord, recent, old []balance.FileTimes) Fi
 }
 
 // timesByFile has each file's time in each run, in rising order. That is the sum of its parts, each as first measured.
-func timesByFile(times []balance.FileTimes) map[balance.FileKey][]float64 {
+func timesByFile(times []history.FileTimes) map[balance.FileKey][]float64 {
 	byFile := map[balance.FileKey][]float64{}
 	for len(times) > 0 {
-		end := slices.IndexFunc(times, func(t balance.FileTimes) bool { return t.Run != times[0].Run })
+		end := slices.IndexFunc(times, func(t history.FileTimes) bool { return t.Run != times[0].Run })
 		if end < 0 {
 			end = len(times)
 		}

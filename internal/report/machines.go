@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/sim"
 )
 
@@ -16,8 +16,8 @@ type machines struct {
 	luck    float64 // as in assumptions
 }
 
-func newMachines(run balance.RunRecord, batches []timedBatch, paces []pace, startup float64, a assumptions) machines {
-	starts, rests := nodeStarts(run, batches), leastRests(run, batches)
+func newMachines(record history.RunRecord, batches []timedBatch, paces []pace, startup float64, a assumptions) machines {
+	starts, rests := nodeStarts(record, batches), leastRests(record, batches)
 	usualRest := lowMedian(slices.DeleteFunc(slices.Clone(rests), func(rest float64) bool { return rest == 0 }))
 	m := machines{typical: sim.Node{Start: lowMedian(starts), Speed: 1}, luck: a.luck}
 	for i, p := range paces {
@@ -28,22 +28,22 @@ func newMachines(run balance.RunRecord, batches []timedBatch, paces []pace, star
 		own := startup * pace
 		switch {
 		case rests[i] == 0:
-		case run.Warm:
+		case record.Warm:
 			own = rests[i]
 		default: // a node that is slow at tests may or may not be as slow to start
 			own = startup * min(max(rests[i]/usualRest, min(1, pace)), max(1, pace))
 		}
 		m.nodes, m.ranked = append(m.nodes, sim.Node{Start: starts[i], Speed: 1 / pace, Startup: own}), append(m.ranked, i)
 	}
-	output := func(i int) float64 { return m.nodes[i].Speed * (run.Summary.Seconds - m.nodes[i].Start) }
+	output := func(i int) float64 { return m.nodes[i].Speed * (record.Summary.Seconds - m.nodes[i].Start) }
 	slices.SortStableFunc(m.ranked, func(a, b int) int { return cmp.Compare(output(a), output(b)) })
 	return m
 }
 
 // nodeStarts has the seconds from the run's first batch to each node's. A node that had no batch counts from when it joined.
-func nodeStarts(run balance.RunRecord, batches []timedBatch) []float64 {
-	first, starts := began(run), make([]float64, len(run.Left))
-	for _, n := range run.Nodes {
+func nodeStarts(record history.RunRecord, batches []timedBatch) []float64 {
+	first, starts := began(record), make([]float64, len(record.Left))
+	for _, n := range record.Nodes {
 		starts[n.Node-1] = max(0, cmp.Or(n.Entered, &first).Sub(first).Seconds())
 	}
 	for _, b := range batches {
@@ -55,10 +55,10 @@ func nodeStarts(run balance.RunRecord, batches []timedBatch) []float64 {
 }
 
 // leastRests has, for each node, the least that a batch with a start-up took beyond its files. It is 0 for a node without one.
-func leastRests(run balance.RunRecord, batches []timedBatch) []float64 {
-	rests := make([]float64, len(run.Left))
+func leastRests(record history.RunRecord, batches []timedBatch) []float64 {
+	rests := make([]float64, len(record.Left))
 	for _, b := range batches {
-		if b.explained && (b.Number == 1 || !run.Warm) {
+		if b.explained && (b.Number == 1 || !record.Warm) {
 			rests[b.Node-1] = min(b.rest(), cmp.Or(rests[b.Node-1], b.rest()))
 		}
 	}

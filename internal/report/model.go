@@ -5,8 +5,9 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/history"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	"gitlab.com/ptb-ci/ptb/internal/sim"
 )
 
@@ -23,7 +24,7 @@ const (
 type way struct {
 	nodes     int
 	byCount   bool
-	mode      balance.Mode
+	mode      run.Mode
 	warm, cut bool
 }
 
@@ -63,30 +64,30 @@ type variant struct {
 	spread float64 // as in policy.Experience
 }
 
-func newModel(run balance.RunRecord, batches []timedBatch, timed timedFiles, paces []pace) model {
-	cases, longest := timed.cases(run), slices.Index(timed.seconds, slices.Max(timed.seconds))
-	m := model{longestHasCases: cases[run.Assignments[longest].Path] != nil, longestIsOverShare: timed.seconds[longest] > timed.share}
-	for _, n := range run.Nodes {
-		m.setup += n.Setup / float64(len(run.Nodes))
+func newModel(record history.RunRecord, batches []timedBatch, timed timedFiles, paces []pace) model {
+	cases, longest := timed.cases(record), slices.Index(timed.seconds, slices.Max(timed.seconds))
+	m := model{longestHasCases: cases[record.Assignments[longest].Path] != nil, longestIsOverShare: timed.seconds[longest] > timed.share}
+	for _, n := range record.Nodes {
+		m.setup += n.Setup / float64(len(record.Nodes))
 	}
-	guess := func(i int) float64 { return run.Assignments[i].Guess }
-	if !hasHistory(run) { // the next run will have learned these
+	guess := func(i int) float64 { return record.Assignments[i].Guess }
+	if !hasHistory(record) { // the next run will have learned these
 		guess = func(i int) float64 { return max(timed.seconds[i], 1e-4) }
 	}
-	bundled, startups, rng := bundle(run, guess, cases), startupRange(run, batches), rand.New(rand.NewPCG(1, 1))
+	bundled, startups, rng := bundle(record, guess, cases), startupRange(record, batches), rand.New(rand.NewPCG(1, 1))
 	assumed := allAssumptions
-	if len(run.Left) > manyNodes {
+	if len(record.Left) > manyNodes {
 		assumed = assumed[:4]
 	}
 	for _, a := range assumed {
-		v := variant{files: slices.Clone(bundled.files), counted: make([]float64, len(run.Left)), spread: run.Spread}
+		v := variant{files: slices.Clone(bundled.files), counted: make([]float64, len(record.Left)), spread: record.Spread}
 		v.world.Startup, v.world.Call = startups.least, callSeconds(batches)
 		if a.longStartup {
 			v.world.Startup = startups.most
 		}
-		v.machines = newMachines(run, batches, paces, v.world.Startup, a)
-		seconds := typicalSeconds(run, batches, v.nodes)
-		if load := removeRepeatedLoads(run, timed, cases, seconds); a.longStartup {
+		v.machines = newMachines(record, batches, paces, v.world.Startup, a)
+		seconds := typicalSeconds(record, batches, v.nodes)
+		if load := removeRepeatedLoads(record, timed, cases, seconds); a.longStartup {
 			v.world.Load = load
 		}
 		for i, s := range seconds {
@@ -97,8 +98,8 @@ func newModel(run balance.RunRecord, batches []timedBatch, timed timedFiles, pac
 		for i := range v.files {
 			v.files[i].Seconds *= math.Exp(guessJitter * rng.NormFloat64())
 		}
-		if a.nextRun && !run.Warm {
-			v.spread = v.play(way{nodes: len(run.Left), mode: balance.Queue}).Experience.Spread
+		if a.nextRun && !record.Warm {
+			v.spread = v.play(way{nodes: len(record.Left), mode: run.Queue}).Experience.Spread
 		}
 		m.variants = append(m.variants, v)
 	}
@@ -109,7 +110,7 @@ type secondsRange struct{ least, most float64 }
 
 // startupRange is what a start-up may have taken on a typical node. If all batches had about as
 // many files, it can't be told from a cost that each file has and that reports leave out.
-func startupRange(run balance.RunRecord, batches []timedBatch) secondsRange {
+func startupRange(record history.RunRecord, batches []timedBatch) secondsRange {
 	var past []policy.PastBatch
 	var boots []float64
 	for _, b := range batches {
@@ -120,7 +121,7 @@ func startupRange(run balance.RunRecord, batches []timedBatch) secondsRange {
 			boots = append(boots, b.rest())
 		}
 	}
-	if run.Warm {
+	if record.Warm {
 		return secondsRange{lowMedian(boots), lowMedian(boots)}
 	}
 	o := policy.Credit(nil, past, 0)
@@ -131,7 +132,7 @@ func startupRange(run balance.RunRecord, batches []timedBatch) secondsRange {
 func callSeconds(batches []timedBatch) float64 {
 	var calls []float64
 	for i, b := range batches {
-		if i > 0 && b.Node == batches[i-1].Node && b.Files > 0 { // a node may have waited for a piece
+		if i > 0 && b.Node == batches[i-1].Node && !b.Piece { // a node may have waited for a piece
 			calls = append(calls, b.Started.Sub(batches[i-1].Started).Seconds()-*batches[i-1].Took)
 		}
 	}
@@ -139,11 +140,11 @@ func callSeconds(batches []timedBatch) float64 {
 }
 
 // typicalSeconds has each file's time on a typical node. What a batch took beyond its start-up and its files' measured times is shared among its files.
-func typicalSeconds(run balance.RunRecord, batches []timedBatch, nodes []sim.Node) []float64 {
-	seconds := make([]float64, len(run.Assignments))
+func typicalSeconds(record history.RunRecord, batches []timedBatch, nodes []sim.Node) []float64 {
+	seconds := make([]float64, len(record.Assignments))
 	for _, b := range batches {
 		node, rest := nodes[b.Node-1], b.rest()
-		if b.Number == 1 || !run.Warm {
+		if b.Number == 1 || !record.Warm {
 			rest = max(0, rest-node.Startup)
 		}
 		for _, f := range b.files {
@@ -155,10 +156,10 @@ func typicalSeconds(run balance.RunRecord, batches []timedBatch, nodes []sim.Nod
 
 // removeRepeatedLoads leaves one loading in the seconds of each file that was cut. It returns
 // the usual time of a loading, which is what a part of a long file took beyond its cases.
-func removeRepeatedLoads(run balance.RunRecord, timed timedFiles, cases map[string][]sim.Case, seconds []float64) float64 {
+func removeRepeatedLoads(record history.RunRecord, timed timedFiles, cases map[string][]sim.Case, seconds []float64) float64 {
 	var loads []float64
 	for path, all := range cases {
-		i, _ := indexOf(run, path)
+		i, _ := indexOf(record, path)
 		outside := timed.seconds[i]
 		for _, c := range all {
 			outside -= c.Seconds
@@ -202,7 +203,7 @@ func (v variant) play(how way) sim.Outcome {
 	switch {
 	case how.byCount:
 		return w.Shares(v.counted)
-	case how.mode == balance.Split:
+	case how.mode == run.Split:
 		return w.Split(v.files)
 	case how.cut:
 		return w.Cut(v.files, sim.KeptTimes(w.Cases, how.nodes), policy.Policy{})

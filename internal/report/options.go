@@ -8,8 +8,9 @@ import (
 	"sort"
 	"strings"
 
-	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/human"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	"gitlab.com/ptb-ci/ptb/internal/sim"
 )
 
@@ -60,8 +61,8 @@ func (o Option) Label() string {
 }
 
 // estimate plays the run in other ways, and advises on those that are clearly better.
-func (a *Analysis) estimate(run balance.RunRecord, m model) {
-	g, asRun := NewGroup(run), way{nodes: len(run.Left), mode: run.Mode, warm: run.Warm, cut: run.Cut && run.Warm}
+func (a *Analysis) estimate(record history.RunRecord, m model) {
+	g, asRun := NewGroup(record), way{nodes: len(record.Left), mode: record.Mode, warm: record.Warm, cut: record.Cut && record.Warm}
 	var unsure []string
 	try := func(change Change, how way) estimate {
 		e := m.play(how)
@@ -76,7 +77,7 @@ func (a *Analysis) estimate(run balance.RunRecord, m model) {
 		a.NoEstimates = "A simulation of this run misses its real time by over 10%, so ptb doesn't estimate other settings from it."
 	} else {
 		better := 0.9 * min(g.Seconds, simulated.Seconds)
-		for _, other := range otherWays(run, m, asRun) {
+		for _, other := range otherWays(record, m, asRun) {
 			switch e := try(other.change, other.way); {
 			case other.change == WholeFiles:
 				a.Uncut = e.secondsIfSure()
@@ -86,7 +87,7 @@ func (a *Analysis) estimate(run balance.RunRecord, m model) {
 				a.Advice = append(a.Advice, other.advice+" it would take less time.")
 			}
 		}
-		if asRun.cut == run.Cut { // the simulator can't cut for a framework that starts a process for each batch
+		if asRun.cut == record.Cut { // the simulator can't cut for a framework that starts a process for each batch
 			for _, how := range otherNodeCounts(m, asRun) {
 				try(OtherNodes, how)
 			}
@@ -100,7 +101,7 @@ func (a *Analysis) estimate(run balance.RunRecord, m model) {
 		a.NoEstimates = strings.TrimSpace(a.NoEstimates + " These estimates are left out, since they depend too much on which machine gets what, or on how long a start-up takes: " +
 			strings.Join(unsure, "; ") + ".")
 	}
-	if run.Warm && !run.Cut && !m.longestHasCases && m.longestIsOverShare {
+	if record.Warm && !record.Cut && !m.longestHasCases && m.longestIsOverShare {
 		a.Advice = append(a.Advice, "The longest file takes more than a node's share. With --cut, the nodes could share its cases.")
 	}
 }
@@ -111,29 +112,29 @@ type otherWay struct {
 	advice string // how a sentence that advises it starts
 }
 
-func otherWays(run balance.RunRecord, m model, now way) (ways []otherWay) {
-	queue := way{nodes: now.nodes, mode: balance.Queue, warm: run.Warm}
+func otherWays(record history.RunRecord, m model, now way) (ways []otherWay) {
+	queue := way{nodes: now.nodes, mode: run.Queue, warm: record.Warm}
 	switch {
 	case now.nodes == 1:
 		return nil
-	case run.Cut:
-		if len(run.Pieces) > 0 {
+	case record.Cut:
+		if len(record.Pieces) > 0 {
 			ways = append(ways, otherWay{way: queue, change: WholeFiles})
 		}
 		return ways
-	case now.mode == balance.Split:
+	case now.mode == run.Split:
 		ways = append(ways, otherWay{queue, UseQueue, "In queue mode (ptb queue -- COMMAND)"})
 	default:
-		ways = append(ways, otherWay{way{nodes: now.nodes, mode: balance.Split}, UseSplit, "In split mode"})
+		ways = append(ways, otherWay{way{nodes: now.nodes, mode: run.Split}, UseSplit, "In split mode"})
 	}
 	// Only pytest, RSpec and Minitest keep one process for a node.
-	staysWarm := !slices.ContainsFunc(run.Assignments, func(a balance.Assignment) bool { return path.Ext(a.Path) != ".py" && path.Ext(a.Path) != ".rb" })
-	if !run.Accounted && staysWarm {
-		warm := way{nodes: now.nodes, mode: balance.Queue, warm: true}
+	staysWarm := !slices.ContainsFunc(record.Assignments, func(a history.Assignment) bool { return path.Ext(a.Path) != ".py" && path.Ext(a.Path) != ".rb" })
+	if !record.Accounted && staysWarm {
+		warm := way{nodes: now.nodes, mode: run.Queue, warm: true}
 		ways = append(ways, otherWay{warm, UseFramework, "With ptb queue --framework, each node would start once, and"})
 	}
-	if run.Warm && m.longestHasCases {
-		cutting := way{nodes: now.nodes, mode: balance.Queue, warm: true, cut: true}
+	if record.Warm && m.longestHasCases {
+		cutting := way{nodes: now.nodes, mode: run.Queue, warm: true, cut: true}
 		ways = append(ways, otherWay{cutting, UseCut, "With --cut, the nodes would share the cases of the longest files, and"})
 	}
 	return ways

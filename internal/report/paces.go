@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 )
 
 const (
@@ -38,12 +39,12 @@ type pace struct {
 }
 
 // paces gives each node's pace. It reports false if too few files have been timed before.
-func paces(run balance.RunRecord, batches []timedBatch, timed timedFiles) ([]pace, bool) {
-	all := slices.Repeat([]pace{{1, 1}}, len(run.Left))
+func paces(record history.RunRecord, batches []timedBatch, timed timedFiles) ([]pace, bool) {
+	all := slices.Repeat([]pace{{1, 1}}, len(record.Left))
 	if len(all) == 1 {
 		return all, true
 	}
-	fit, known := newPaceFit(run, longestFiles(run, batches, timed))
+	fit, known := newPaceFit(record, longestFiles(record, batches, timed))
 	if !known {
 		return nil, false
 	}
@@ -79,9 +80,9 @@ type nodeFile struct {
 }
 
 // longestFiles lists each node's longest files that ran whole and passed.
-func longestFiles(run balance.RunRecord, batches []timedBatch, timed timedFiles) (longest []nodeFile) {
+func longestFiles(record history.RunRecord, batches []timedBatch, timed timedFiles) (longest []nodeFile) {
 	var files []nodeFile
-	for node := range run.Left {
+	for node := range record.Left {
 		files = files[:0]
 		for _, b := range batches {
 			if b.Node-1 != node {
@@ -95,15 +96,15 @@ func longestFiles(run balance.RunRecord, batches []timedBatch, timed timedFiles)
 		}
 		// Choosing by the guess, and not by the time, keeps out the bias of picking the files that happened to be slow.
 		slices.SortFunc(files, func(a, b nodeFile) int {
-			return cmp.Compare(run.Assignments[b.index].Guess, run.Assignments[a.index].Guess)
+			return cmp.Compare(record.Assignments[b.index].Guess, record.Assignments[a.index].Guess)
 		})
 		longest = append(longest, files[:min(len(files), filesPerNode)]...)
 	}
 	return longest
 }
 
-func newPaceFit(run balance.RunRecord, files []nodeFile) (fit paceFit, known bool) {
-	earlier, nodes := earlierTimes(run, files)
+func newPaceFit(record history.RunRecord, files []nodeFile) (fit paceFit, known bool) {
+	earlier, nodes := earlierTimes(record, files)
 	fit.nodes = make([]float64, nodes)
 	var all []float64
 	for _, f := range files {
@@ -131,19 +132,19 @@ func newPaceFit(run balance.RunRecord, files []nodeFile) (fit paceFit, known boo
 
 // earlierTimes finds the files' times in earlier runs, and counts the nodes of all runs together.
 // If no earlier run has any, as after timings were imported, the guesses count as the times on one more node.
-func earlierTimes(run balance.RunRecord, files []nodeFile) (times [][]measurement, nodes int) {
-	times, nodes = make([][]measurement, len(files)), len(run.Left)
+func earlierTimes(record history.RunRecord, files []nodeFile) (times [][]measurement, nodes int) {
+	times, nodes = make([][]measurement, len(files)), len(record.Left)
 	index := make(map[balance.FileKey]int, len(files))
 	for i, f := range files {
-		a := run.Assignments[f.index]
+		a := record.Assignments[f.index]
 		index[balance.KeyOf(a.Path)] = i
-		if len(run.EarlierTimes) == 0 && hasHistory(run) && a.Guess > 0 {
+		if len(record.EarlierTimes) == 0 && hasHistory(record) && a.Guess > 0 {
 			times[i] = []measurement{{node: nodes, log: math.Log(a.Guess)}}
 		}
 	}
 	nodes++
 	jobs := map[int64]int{}
-	for _, earlier := range wholeFiles(run.EarlierTimes, func(key balance.FileKey) bool { _, wanted := index[key]; return wanted }) {
+	for _, earlier := range wholeFiles(record.EarlierTimes, func(key balance.FileKey) bool { _, wanted := index[key]; return wanted }) {
 		if _, seen := jobs[earlier.job]; !seen {
 			jobs[earlier.job], nodes = nodes, nodes+1
 		}

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/history"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // Report is a pipeline. Its JSON names are public. All times are seconds.
@@ -17,23 +18,23 @@ type Report struct {
 
 // Group is one run. Its totals are of the nodes' first attempts.
 type Group struct {
-	Project       int64        `json:"project"`
-	ProjectPath   string       `json:"project_path,omitempty"`
-	ProjectURL    string       `json:"project_url,omitempty"`
-	Name          string       `json:"name"`
-	Ref           string       `json:"ref,omitempty"`
-	Commit        string       `json:"commit,omitempty"`
-	Started       time.Time    `json:"started_at,omitzero"`
-	State         State        `json:"state,omitempty"`
-	Mode          balance.Mode `json:"mode"`
-	Nodes         int          `json:"nodes"`
-	Files         int          `json:"files"`
-	NewFiles      int          `json:"new_files"`
-	Pending       int          `json:"pending_files"`
-	Cut           bool         `json:"cut,omitempty"` // its nodes could put cases back
-	Pieces        int          `json:"pieces,omitempty"`
-	PendingPieces int          `json:"pending_pieces,omitempty"`
-	Finished      bool         `json:"finished"` // every node has left
+	Project       int64     `json:"project"`
+	ProjectPath   string    `json:"project_path,omitempty"`
+	ProjectURL    string    `json:"project_url,omitempty"`
+	Name          string    `json:"name"`
+	Ref           string    `json:"ref,omitempty"`
+	Commit        string    `json:"commit,omitempty"`
+	Started       time.Time `json:"started_at,omitzero"`
+	State         State     `json:"state,omitempty"`
+	Mode          run.Mode  `json:"mode"`
+	Nodes         int       `json:"nodes"`
+	Files         int       `json:"files"`
+	NewFiles      int       `json:"new_files"`
+	Pending       int       `json:"pending_files"`
+	Cut           bool      `json:"cut,omitempty"` // its nodes could put cases back
+	Pieces        int       `json:"pieces,omitempty"`
+	PendingPieces int       `json:"pending_pieces,omitempty"`
+	Finished      bool      `json:"finished"` // every node has left
 
 	Seconds       float64   `json:"seconds"`
 	Busy          float64   `json:"busy_seconds"`
@@ -51,17 +52,17 @@ type Group struct {
 
 // Attempt is one job. A node that hasn't joined has one with no job.
 type Attempt struct {
-	Node     int            `json:"node"`
-	Job      int64          `json:"job,omitempty"`
-	Retry    bool           `json:"retry"`
-	Left     bool           `json:"left,omitempty"`   // it had no batch, and has left the run
-	Ending   balance.Ending `json:"ending,omitempty"` // if it is its node's newest, and has said how it ended
-	Files    int            `json:"files"`            // these two leave out what was carried over
-	Pieces   int            `json:"pieces,omitempty"`
-	Expected float64        `json:"expected_seconds"`
-	Seconds  float64        `json:"seconds"`
-	Idle     float64        `json:"idle_seconds"`
-	Batches  []Batch        `json:"batches"`
+	Node     int        `json:"node"`
+	Job      int64      `json:"job,omitempty"`
+	Retry    bool       `json:"retry"`
+	Left     bool       `json:"left,omitempty"`   // it had no batch, and has left the run
+	Ending   run.Ending `json:"ending,omitempty"` // if it is its node's newest, and has said how it ended
+	Files    int        `json:"files"`            // these two leave out what was carried over
+	Pieces   int        `json:"pieces,omitempty"`
+	Expected float64    `json:"expected_seconds"`
+	Seconds  float64    `json:"seconds"`
+	Idle     float64    `json:"idle_seconds"`
+	Batches  []Batch    `json:"batches"`
 }
 
 // Failure is a case that failed in a job.
@@ -79,27 +80,22 @@ type State string
 
 // The states.
 const (
-	Passed  State = "passed"
-	Failed  State = "failed"
+	Passed        = State(run.Green)
+	Failed        = State(run.Red)
 	Running State = "running"
 	Lost    State = "lost" // its job ended, or was replaced, without a word
 
-	Pending    State = "pending"    // no node has claimed the file
-	Ran        State = "ran"        // the file's batch failed, and no report says whether the file did
-	Unfinished State = "unfinished" // the run has files that haven't passed, and no node is at work
+	Pending    State = "pending"             // no node has claimed the file
+	Ran        State = "ran"                 // the file's batch failed, and no report says whether the file did
+	Unfinished       = State(run.Unfinished) // the run has files that haven't passed, and no node is at work
 )
 
 // StateOf is how a run stands, by its nodes' latest attempts.
-func StateOf(run balance.RunSummary) State {
-	switch {
-	case run.Running:
+func StateOf(s history.RunSummary) State {
+	if s.Running {
 		return Running
-	case run.Failed:
-		return Failed
-	case run.Passed:
-		return Passed
 	}
-	return Unfinished
+	return State(s.Verdict())
 }
 
 // Batch is a bar of the timeline.
@@ -137,12 +133,12 @@ type Point struct {
 }
 
 // New works out a pipeline's report. With files, it lists up to MaxListed of each run's.
-func New(pipeline int64, runs []balance.RunRecord, files bool) Report {
+func New(pipeline int64, runs []history.RunRecord, files bool) Report {
 	r := Report{Pipeline: pipeline}
-	for _, run := range runs {
-		g := NewGroup(run)
-		if g.Analysis = Analyze(run); files {
-			g.FileList = listed(Files(run))
+	for _, record := range runs {
+		g := NewGroup(record)
+		if g.Analysis = Analyze(record); files {
+			g.FileList = listed(Files(record))
 		}
 		r.Groups = append(r.Groups, g)
 	}
@@ -150,40 +146,40 @@ func New(pipeline int64, runs []balance.RunRecord, files bool) Report {
 }
 
 // NewGroup works out all of a run that doesn't need its files. It leaves the Analysis empty.
-func NewGroup(run balance.RunRecord) Group {
-	s := run.Summary
+func NewGroup(record history.RunRecord) Group {
+	s := record.Summary
 	g := Group{
-		Project: run.Project, ProjectPath: run.ProjectPath, ProjectURL: run.ProjectURL, Name: run.Group, Ref: s.Ref, Commit: s.Commit, Started: s.Seeded.UTC(),
-		State: StateOf(s), Mode: run.Mode, Nodes: len(run.Left), Files: s.Files, NewFiles: run.NewFiles, Pending: run.PendingFiles,
-		Finished: !slices.Contains(run.Left, false), Startup: run.Startup, Warm: run.Warm, Cut: run.Cut, Pieces: len(run.Pieces),
-		Attempts: attempts(run), Failures: []Failure{}, Analysis: noAnalysis(), Trend: []Point{},
+		Project: record.Project, ProjectPath: record.ProjectPath, ProjectURL: record.ProjectURL, Name: record.Group, Ref: s.Ref, Commit: s.Commit, Started: s.Seeded.UTC(),
+		State: StateOf(s), Mode: record.Mode, Nodes: len(record.Left), Files: s.Files, NewFiles: record.NewFiles, Pending: record.PendingFiles,
+		Finished: !slices.Contains(record.Left, false), Startup: record.Startup, Warm: record.Warm, Cut: record.Cut, Pieces: len(record.Pieces),
+		Attempts: attempts(record), Failures: []Failure{}, Analysis: noAnalysis(), Trend: []Point{},
 	}
-	for _, p := range run.Pieces {
+	for _, p := range record.Pieces {
 		if p.Node == 0 {
 			g.PendingPieces++
 		}
 	}
-	for _, p := range run.Trend {
+	for _, p := range record.Trend {
 		g.Trend = append(g.Trend, Point(p))
 	}
 	nodeOf := map[int64]int{}
 	for _, a := range g.Attempts {
 		nodeOf[a.Job] = a.Node
 	}
-	for _, f := range run.Failures {
+	for _, f := range record.Failures {
 		g.Failures = append(g.Failures, Failure{File: f.File, Case: f.Name, Node: nodeOf[f.Job], Job: f.Job, Flaky: f.Flaky, Message: f.Message})
 	}
 	g.total()
-	for _, n := range run.Nodes {
+	for _, n := range record.Nodes {
 		g.RunnerMinutes += n.Setup / 60
 	}
 	return g
 }
 
 // began is when the run's first batch did.
-func began(run balance.RunRecord) time.Time {
-	first := run.Read
-	for _, b := range run.Batches {
+func began(record history.RunRecord) time.Time {
+	first := record.Read
+	for _, b := range record.Batches {
 		if b.Started.Before(first) {
 			first = b.Started
 		}
@@ -191,34 +187,38 @@ func began(run balance.RunRecord) time.Time {
 	return first
 }
 
-func attempts(run balance.RunRecord) (all []Attempt) {
-	first, putBack := began(run), map[batchName]float64{}
-	for _, p := range run.Pieces {
-		putBack[batchName{p.FromNode, p.FromBatch}] += p.Guess
+func attempts(record history.RunRecord) (all []Attempt) {
+	first, putBack := began(record), map[batchName]float64{}
+	for _, p := range record.Pieces {
+		putBack[batchName{p.FromNode, p.FromBatch}] += p.Seconds
 	}
 	var zero time.Time
-	for i, b := range run.Batches {
-		if i == 0 || b.Job != run.Batches[i-1].Job || b.Node != run.Batches[i-1].Node {
-			retry := i > 0 && b.Node == run.Batches[i-1].Node
+	for i, b := range record.Batches {
+		if i == 0 || b.Job != record.Batches[i-1].Job || b.Node != record.Batches[i-1].Node {
+			retry := i > 0 && b.Node == record.Batches[i-1].Node
 			if zero = first; retry {
 				zero = b.Started // it may be days later
 			}
 			all = append(all, Attempt{Node: b.Node, Job: b.Job, Retry: retry})
 		}
+		files := b.Files
+		if b.Piece { // it counts among the pieces instead
+			files = 0
+		}
 		all[len(all)-1].add(Batch{
-			Number: b.Number, Files: b.Files, Start: b.Started.Sub(zero).Seconds(), Seconds: b.Lasted, Expected: max(0, b.Expected-putBack[batchName{b.Node, b.Number}]),
-			State: stateOfBatch(b), ExitCode: b.ExitCode, CarriedOver: b.CarriedOver(), Piece: pieceOf(run, b),
+			Number: b.Number, Files: files, Start: b.Started.Sub(zero).Seconds(), Seconds: b.Lasted, Expected: max(0, b.Expected-putBack[batchName{b.Node, b.Number}]),
+			State: stateOfBatch(b), ExitCode: b.ExitCode, CarriedOver: b.CarriedOver, Piece: pieceOf(record, b),
 		})
 	}
-	for _, n := range run.Nodes {
+	for _, n := range record.Nodes {
 		i := slices.IndexFunc(all, func(a Attempt) bool { return a.Node == n.Node && a.Job == n.Job })
 		if i < 0 {
 			retry := slices.ContainsFunc(all, func(a Attempt) bool { return a.Node == n.Node })
-			i, all = len(all), append(all, Attempt{Node: n.Node, Job: n.Job, Retry: retry, Left: run.Left[n.Node-1], Batches: []Batch{}})
+			i, all = len(all), append(all, Attempt{Node: n.Node, Job: n.Job, Retry: retry, Left: record.Left[n.Node-1], Batches: []Batch{}})
 		}
 		all[i].Ending = n.Ending
 	}
-	for i, left := range run.Left {
+	for i, left := range record.Left {
 		if !slices.ContainsFunc(all, func(a Attempt) bool { return a.Node == i+1 }) {
 			all = append(all, Attempt{Node: i + 1, Left: left, Batches: []Batch{}})
 		}
@@ -227,11 +227,11 @@ func attempts(run balance.RunRecord) (all []Attempt) {
 	return all
 }
 
-func pieceOf(run balance.RunRecord, b balance.BatchRecord) *Piece {
-	if b.Files > 0 {
+func pieceOf(record history.RunRecord, b history.BatchRecord) *Piece {
+	if !b.Piece {
 		return nil
 	}
-	for _, s := range run.SelectionsOf(b.Node, b.Number) {
+	for _, s := range record.SelectionsOf(b.Node, b.Number) {
 		return &Piece{File: s.File, Cases: len(s.Only)}
 	}
 	return nil
@@ -251,16 +251,14 @@ func (a *Attempt) add(b Batch) {
 	}
 }
 
-func stateOfBatch(b balance.BatchRecord) State {
+func stateOfBatch(b history.BatchRecord) State {
 	switch {
 	case b.Running:
 		return Running
 	case b.ExitCode == nil:
 		return Lost
-	case *b.ExitCode == 0:
-		return Passed
 	}
-	return Failed
+	return State(run.VerdictOf(*b.ExitCode))
 }
 
 // State is that of the attempt's last batch, unless an earlier one or the job itself has failed. It is empty if there is none.
@@ -268,8 +266,11 @@ func (a Attempt) State() (state State) {
 	if len(a.Batches) > 0 {
 		state = a.Batches[len(a.Batches)-1].State
 	}
-	failed := a.Ending == balance.EndedRed || slices.ContainsFunc(a.Batches, func(b Batch) bool { return b.State == Failed })
-	if failed && state != Running && state != Lost {
+	batches := run.Tally{Faulted: a.Ending == run.EndedRed}
+	for _, b := range a.Batches {
+		batches.Count(run.Verdict(b.State))
+	}
+	if batches.Verdict() == run.Red && state != Running && state != Lost {
 		return Failed
 	}
 	return state

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/history"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
@@ -49,7 +50,7 @@ func TestARunThatAwaitsANodeHasNotTakenItsTimeYet(t *testing.T) {
 }
 
 func TestNamesCannotSteerATerminal(t *testing.T) {
-	r := newRecord(balance.Split, 1)
+	r := newRecord(run.Split, 1)
 	r.Group = "rspec\x1b[2J"
 	r.batch(1, 0, 1, ran{"a\x1b[2J", 5, 5})
 	says(t, r.report().Text(), `The floor is set by a\x1b[2J`)
@@ -63,7 +64,7 @@ func TestSummariesAgreeWithReports(t *testing.T) {
 	s.newJob(madeUpJob(1, 16, 1.5), 1)
 	check := func(name string, r virtualRun, state State, whole bool) Group {
 		record := s.record(r)
-		g, listed := NewGroup(record), NewRun(ts.Must(s.store.Runs(t.Context(), record.Summary.GroupID, balance.Page{Limit: 1}))(t)[0])
+		g, listed := NewGroup(record), NewRun(ts.Must(s.store.Runs(t.Context(), record.Summary.GroupID, history.Page{Limit: 1}))(t)[0])
 		for _, pair := range [][2]float64{{g.Seconds, listed.Seconds}, {g.Busy, listed.Busy}, {g.Idle, listed.Idle}} {
 			if math.Abs(pair[0]-pair[1]) > 0.005*g.Seconds || pair[0] == 0 {
 				t.Errorf("%s: the report has %.2f s, %.2f busy and %.2f idle, and the list has %+v", name, g.Seconds, g.Busy, g.Idle, listed)

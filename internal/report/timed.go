@@ -5,12 +5,13 @@ import (
 	"strings"
 
 	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/sim"
 )
 
 // timedBatch is a batch that has ended, with what was measured of its files.
 type timedBatch struct {
-	balance.BatchRecord
+	history.BatchRecord
 	files    []timedFile
 	reported float64 // the sum of their seconds
 	// explained says that the measurements cover the batch. A report may leave out a file without tests, but after a failure it may also leave out files that didn't run.
@@ -28,50 +29,50 @@ type timedFile struct {
 func (b timedBatch) rest() float64 { return max(0, *b.Took-b.reported) }
 
 // indexOf finds a path among the run's Assignments.
-func indexOf(run balance.RunRecord, path string) (index int, found bool) {
-	return slices.BinarySearchFunc(run.Assignments, path, func(a balance.Assignment, path string) int { return strings.Compare(a.Path, path) })
+func indexOf(record history.RunRecord, path string) (index int, found bool) {
+	return slices.BinarySearchFunc(record.Assignments, path, func(a history.Assignment, path string) int { return strings.Compare(a.Path, path) })
 }
 
 // timedBatches has one attempt at each batch that has ended: the first whose measurements cover it, or else the last.
-func timedBatches(run balance.RunRecord) (batches []timedBatch) {
+func timedBatches(record history.RunRecord) (batches []timedBatch) {
 	type attemptAt struct {
 		batchName
 		job int64
 	}
-	times, files := map[attemptAt]balance.FileTimes{}, map[batchName][]int{}
-	for _, t := range run.Times {
+	times, files := map[attemptAt]history.FileTimes{}, map[batchName][]int{}
+	for _, t := range record.Times {
 		times[attemptAt{batchName{t.Node, t.Batch}, t.Job}] = t
 	}
-	for i, a := range run.Assignments {
+	for i, a := range record.Assignments {
 		files[batchName{a.Node, a.Batch}] = append(files[batchName{a.Node, a.Batch}], i)
 	}
-	for _, p := range run.Pieces {
-		if i, found := indexOf(run, p.Path); found {
+	for _, p := range record.Pieces {
+		if i, found := indexOf(record, p.File); found {
 			files[batchName{p.Node, p.Batch}] = []int{i}
 		}
 	}
 	places := map[batchName]int{}
-	for _, b := range run.Batches {
+	for _, b := range record.Batches {
 		name := batchName{b.Node, b.Number}
 		switch place, seen := places[name]; {
 		case b.Took == nil:
 		case !seen:
-			places[name], batches = len(batches), append(batches, measure(run, b, files[name], times[attemptAt{name, b.Job}]))
-		case !batches[place].explained && !b.CarriedOver():
-			batches[place] = measure(run, b, files[name], times[attemptAt{name, b.Job}])
+			places[name], batches = len(batches), append(batches, measure(record, b, files[name], times[attemptAt{name, b.Job}]))
+		case !batches[place].explained && !b.CarriedOver:
+			batches[place] = measure(record, b, files[name], times[attemptAt{name, b.Job}])
 		}
 	}
 	return batches
 }
 
-func measure(run balance.RunRecord, b balance.BatchRecord, files []int, t balance.FileTimes) timedBatch {
+func measure(record history.RunRecord, b history.BatchRecord, files []int, t history.FileTimes) timedBatch {
 	seconds := make(map[balance.FileKey]float64, len(t.Files))
 	for i, file := range t.Files {
 		seconds[file] = float64(t.Seconds[i])
 	}
 	timed, named := timedBatch{BatchRecord: b, files: make([]timedFile, len(files))}, 0
 	for i, index := range files {
-		key := balance.KeyOf(run.Assignments[index].Path)
+		key := balance.KeyOf(record.Assignments[index].Path)
 		took, found := seconds[key]
 		timed.files[i] = timedFile{index: index, seconds: took, failed: slices.Contains(t.Failed, key)}
 		if found {
@@ -89,10 +90,10 @@ type timedFiles struct {
 	share   float64   // all files' seconds, divided by the nodes
 }
 
-func sumFiles(run balance.RunRecord, batches []timedBatch) timedFiles {
-	t := timedFiles{seconds: make([]float64, len(run.Assignments)), parts: make([]int32, len(run.Assignments))}
+func sumFiles(record history.RunRecord, batches []timedBatch) timedFiles {
+	t := timedFiles{seconds: make([]float64, len(record.Assignments)), parts: make([]int32, len(record.Assignments))}
 	for _, b := range batches {
-		t.share += b.reported / float64(len(run.Left))
+		t.share += b.reported / float64(len(record.Left))
 		for _, f := range b.files {
 			t.seconds[f.index] += f.seconds
 			t.parts[f.index]++
@@ -103,11 +104,11 @@ func sumFiles(run balance.RunRecord, batches []timedBatch) timedFiles {
 
 // cases has the known cases of the files that could be cut. A file that stayed whole in a run
 // with --cut, though it took over a node's share, is left out, since it must be in --keep-whole.
-func (t timedFiles) cases(run balance.RunRecord) map[string][]sim.Case {
+func (t timedFiles) cases(record history.RunRecord) map[string][]sim.Case {
 	cases := map[string][]sim.Case{}
-	for _, c := range run.Cases {
-		i, found := indexOf(run, c.Path)
-		if found && t.seconds[i] > 0 && (!run.Cut || t.parts[i] > 1 || t.seconds[i] <= t.share) {
+	for _, c := range record.Cases {
+		i, found := indexOf(record, c.Path)
+		if found && t.seconds[i] > 0 && (!record.Cut || t.parts[i] > 1 || t.seconds[i] <= t.share) {
 			cases[c.Path] = append(cases[c.Path], sim.Case{Name: c.Name, Seconds: c.Seconds})
 		}
 	}
@@ -116,16 +117,16 @@ func (t timedFiles) cases(run balance.RunRecord) map[string][]sim.Case {
 
 // wholeFile is the time of a file that ran once in a run, in one batch, and passed.
 type wholeFile struct {
-	run, job int64
-	file     balance.FileKey
-	seconds  float64
+	record, job int64
+	file        balance.FileKey
+	seconds     float64
 }
 
 // wholeFiles picks those of the wanted files from the times of several runs.
-func wholeFiles(times []balance.FileTimes, wanted func(balance.FileKey) bool) (files []wholeFile) {
+func wholeFiles(times []history.FileTimes, wanted func(balance.FileKey) bool) (files []wholeFile) {
 	type fileInRun struct {
-		run  int64
-		file balance.FileKey
+		record int64
+		file   balance.FileKey
 	}
 	count := map[fileInRun]int{}
 	for _, t := range times {
@@ -138,5 +139,5 @@ func wholeFiles(times []balance.FileTimes, wanted func(balance.FileKey) bool) (f
 			}
 		}
 	}
-	return slices.DeleteFunc(files, func(f wholeFile) bool { return count[fileInRun{f.run, f.file}] > 1 })
+	return slices.DeleteFunc(files, func(f wholeFile) bool { return count[fileInRun{f.record, f.file}] > 1 })
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 )
 
 // Run is a run in a list. Its JSON names are public.
@@ -27,7 +27,7 @@ type Run struct {
 }
 
 // NewRun puts a summary in the form for a list.
-func NewRun(s balance.RunSummary) Run {
+func NewRun(s history.RunSummary) Run {
 	return Run{
 		ID: s.ID, Pipeline: s.Pipeline, Ref: s.Ref, Commit: s.Commit, Started: s.Seeded.UTC(), State: StateOf(s),
 		Nodes: s.Nodes, Files: s.Files, Retries: s.Retries, Whole: s.Whole, Seconds: s.Seconds, Busy: s.Busy, Idle: s.Idle,
@@ -54,7 +54,7 @@ type Trend struct {
 const Compared = 5
 
 // NewTrend takes a job's runs, oldest first.
-func NewTrend(sample []balance.RunSummary) Trend {
+func NewTrend(sample []history.RunSummary) Trend {
 	t := Trend{Runs: []Run{}}
 	for _, s := range sample {
 		if s.Whole {

@@ -5,14 +5,14 @@ import (
 	"testing"
 	"time"
 
-	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 )
 
 // trendOf has a run on each day. One of 0 s isn't whole.
 func trendOf(seconds ...float64) Trend {
-	var runs []balance.RunSummary
+	var runs []history.RunSummary
 	for i, s := range seconds {
-		runs = append(runs, balance.RunSummary{Pipeline: int64(i + 1), Seeded: noon.AddDate(0, 0, i), Seconds: s, Busy: 3 * s, Idle: s, Whole: s > 0})
+		runs = append(runs, history.RunSummary{Pipeline: int64(i + 1), Seeded: noon.AddDate(0, 0, i), Seconds: s, Busy: 3 * s, Idle: s, Whole: s > 0})
 	}
 	return NewTrend(runs)
 }
@@ -37,9 +37,9 @@ func TestATrendComparesTheMediansOfItsEnds(t *testing.T) {
 }
 
 func TestAJobsTimeIsOfItsPresentCountOfNodes(t *testing.T) {
-	var runs []balance.RunSummary
+	var runs []history.RunSummary
 	for i, nodes := range []int{2, 2, 2, 2, 2, 1} {
-		runs = append(runs, balance.RunSummary{Seeded: noon.Add(time.Duration(i) * time.Minute), Nodes: nodes, Seconds: 100 / float64(nodes), Whole: true})
+		runs = append(runs, history.RunSummary{Seeded: noon.Add(time.Duration(i) * time.Minute), Nodes: nodes, Seconds: 100 / float64(nodes), Whole: true})
 	}
 	if trend := NewTrend(runs); trend.Seconds != 100 || trend.Change() != "100% slower than on 15 Jan at 12:00 UTC" {
 		t.Errorf("it takes %g s, %s", trend.Seconds, trend.Change())

@@ -15,6 +15,8 @@ import (
 
 	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/history"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	"gitlab.com/ptb-ci/ptb/internal/sim"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
@@ -120,7 +122,7 @@ func (s *virtualSite) run(how way, machines ...machine) virtualRun {
 func (s *virtualSite) retry(r virtualRun, node int) { s.play(s.newNode(r, node, machine{late: 60})) }
 
 // record reads a run back.
-func (s *virtualSite) record(r virtualRun) balance.RunRecord {
+func (s *virtualSite) record(r virtualRun) history.RunRecord {
 	return ts.Must(s.store.History(s.Context(), r.pipeline))(s)[0]
 }
 
@@ -247,7 +249,7 @@ func (n *virtualNode) runCases(b *balance.Batch, file int) map[string]float64 {
 	var waiting []string
 	for i, seconds := range n.site.suite[path] {
 		name := fmt.Sprint("case ", i)
-		if !slices.ContainsFunc(b.Selections, func(s balance.Selection) bool {
+		if !slices.ContainsFunc(b.Selections, func(s run.Selection) bool {
 			return s.File == path && (len(s.Only) > 0 && !slices.Contains(s.Only, name) || slices.Contains(s.Except, name))
 		}) {
 			waiting, usual[name] = append(waiting, name), seconds

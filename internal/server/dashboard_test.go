@@ -15,7 +15,9 @@ import (
 
 	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/report"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/testgitlab"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
@@ -27,13 +29,13 @@ func (s *site) finishRun(r *replica, project, pipeline int64, files int, cases .
 	job.ID, job.Token = 10*pipeline, fmt.Sprint("hunter2-job-of-", pipeline)
 	s.lab.StartJob(job)
 	client, join := s.client(api.Remote{URL: r.url, JobToken: job.Token}), joinRequest(1, files)
-	join.Nodes, join.Mode, join.Accounted, join.Ref, join.Commit = 1, balance.Split, true, fmt.Sprint("branch-", pipeline), fmt.Sprint("commit-", pipeline)
+	join.Nodes, join.Mode, join.Accounted, join.Ref, join.Commit = 1, run.Split, true, fmt.Sprint("branch-", pipeline), fmt.Sprint("commit-", pipeline)
 	page := ts.Must(client.Join(s.Context(), join))(s).Page
-	result := &api.Result{Seconds: float64(files) + 1, Cases: cases}
-	for _, file := range ts.Must(client.Next(s.Context(), api.NextRequest{Group: "rspec", Node: 1, Files: files}))(s).Batch.Files {
-		result.Files = append(result.Files, api.FileResult{Path: file, Seconds: new(1.0)})
+	result := &run.Result{Seconds: float64(files) + 1, Cases: cases}
+	for _, file := range ts.Must(client.Next(s.Context(), run.Step{Group: "rspec", Node: 1, Files: files}))(s).Batch.Files {
+		result.Files = append(result.Files, run.FileResult{Path: file, Seconds: new(1.0)})
 	}
-	ts.Must(client.Next(s.Context(), api.NextRequest{Group: "rspec", Node: 1, Files: files, After: 1, Result: result}))(s)
+	ts.Must(client.Next(s.Context(), run.Step{Group: "rspec", Node: 1, Files: files, After: 1, Result: result}))(s)
 	return strings.TrimPrefix(page, s.settings.Serve.PublicURL+"/")
 }
 
@@ -303,13 +305,13 @@ func TestFlakyCasesAreRankedByHowOftenAndHowRecently(t *testing.T) {
 	for pipeline, names := range [][]string{{"old"}, {"old"}, {"old"}, {"often"}, {"often", "once"}} {
 		var cases []balance.CaseResult
 		for _, name := range names {
-			cases = append(cases, balance.CaseResult{Case: balance.Case{File: "spec/000000_spec.rb", Name: name}, Outcome: balance.CaseFlaky, Message: fmt.Sprint("try ", pipeline)})
+			cases = append(cases, balance.CaseResult{Case: run.Case{File: "spec/000000_spec.rb", Name: name}, Outcome: balance.CaseFlaky, Message: fmt.Sprint("try ", pipeline)})
 		}
 		s.finishRun(r, 3, int64(1+pipeline), 1, cases...)
 	}
 	s.db.Exec(t, "UPDATE test_balancing_failures SET failed_at = failed_at - interval '21 days' WHERE name = 'old'")
 	var got []string
-	for _, c := range jsonOf[struct{ Cases []balance.FlakyCase }](s.visitor(r), "flaky?project=3").Cases {
+	for _, c := range jsonOf[struct{ Cases []history.FlakyCase }](s.visitor(r), "flaky?project=3").Cases {
 		got = append(got, fmt.Sprintf("%s %d/%d %s, first in run %d", c.Name, c.Flakes, c.Runs, c.Message, c.Latest[len(c.Latest)-1].Run))
 	}
 	if want := []string{"often 2/5 try 4, first in run 4", "once 1/5 try 4, first in run 5", "old 3/5 try 2, first in run 1"}; !slices.Equal(got, want) {

@@ -12,9 +12,9 @@ import (
 
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/config"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/testgitlab"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
@@ -106,21 +106,21 @@ func (s *site) job(node int) testgitlab.RunningJob {
 
 func (s *site) client(remote api.Remote) *api.Client { return ts.Must(remote.Client())(s) }
 
-func joinRequest(node, files int) api.JoinRequest {
-	r := api.JoinRequest{
-		Place: api.Place{Group: "rspec", Node: node, Nodes: 2}, Worker: "worker", Mode: balance.Queue,
+func joinRequest(node, files int) run.Join {
+	r := run.Join{
+		Place: run.Place{Group: "rspec", Node: node, Nodes: 2}, Worker: "worker", Mode: run.Queue,
 		JobName: fmt.Sprintf("rspec %d/2", node), PipelineCreated: time.Now(),
 	}
 	for i := range files {
-		r.Files = append(r.Files, api.File{Path: fmt.Sprintf("spec/%06d_spec.rb", i), Size: 100})
+		r.Files = append(r.Files, run.File{Path: fmt.Sprintf("spec/%06d_spec.rb", i), Size: 100})
 	}
 	return r
 }
 
-func (s *site) refused(err error, code api.Code, words string) {
+func (s *site) refused(err error, code run.Code, words string) {
 	s.Helper()
-	if err == nil || api.CodeOf(err) != code || !strings.Contains(err.Error(), words) || hasSecret(err.Error()) {
-		s.Errorf("want %s, %q and no secret, got %s: %v", code, words, api.CodeOf(err), err)
+	if err == nil || run.CodeOf(err) != code || !strings.Contains(err.Error(), words) || hasSecret(err.Error()) {
+		s.Errorf("want %s, %q and no secret, got %s: %v", code, words, run.CodeOf(err), err)
 	}
 }
 

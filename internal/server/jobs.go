@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"time"
 
@@ -11,7 +12,12 @@ import (
 	"gitlab.com/ptb-ci/ptb/cancel"
 	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/config"
+	"gitlab.com/ptb-ci/ptb/internal/database"
+	"gitlab.com/ptb-ci/ptb/internal/history"
+	"gitlab.com/ptb-ci/ptb/internal/report"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	"gitlab.com/ptb-ci/ptb/internal/server/identity"
+	"gitlab.com/ptb-ci/ptb/schema"
 )
 
 const (
@@ -23,33 +29,63 @@ const (
 // jobs answers the calls of jobs.
 type jobs struct {
 	checker        *identity.Checker // nil if no project is listed
-	service        api.Service       // lacks only the caller
+	store          *balance.Store
+	log            logrus.FieldLogger
 	cancel         cancel.Settings
 	index          *cancel.RemoteJobs // nil if no pipeline is cancelled
 	maintenanceDue chan struct{}
 }
 
-func newJobs(c *config.Config, store *balance.Store, log logrus.FieldLogger) (j *jobs, err error) {
-	j = &jobs{cancel: c.Cancel, maintenanceDue: make(chan struct{}, 1)}
-	j.service = api.Service{Store: store, Policy: c.Policy, Log: log, PublicURL: c.Serve.PublicURL, HideCauses: true, Maintain: j.askForMaintenance}
+func newJobs(c *config.Config, db *database.DB, log logrus.FieldLogger) (j *jobs, err error) {
+	j = &jobs{log: log, cancel: c.Cancel, maintenanceDue: make(chan struct{}, 1)}
+	j.store = &balance.Store{DB: db, Policy: c.Policy, PublicURL: c.Serve.PublicURL, Maintain: j.askForMaintenance, Outage: j.outage}
 	if len(c.Serve.Projects) > 0 {
 		j.checker, err = identity.New(c.Serve, log)
 	}
 	return j, err
 }
 
-func (j *jobs) handler() http.Handler { return api.NewHandler(j.coordinator, maxBody) }
+func (j *jobs) handler() http.Handler {
+	handler := api.NewHandler(j.coordinator, maxBody)
+	api.ServeReports(handler, j.identify, j.report)
+	return handler
+}
 
-func (j *jobs) coordinator(r *http.Request) (_ api.Coordinator, err error) {
+func (j *jobs) identify(r *http.Request) (run.Caller, error) {
 	if j.checker == nil {
-		return nil, api.Errorf(api.Forbidden, "this `ptb serve` answers no jobs; its admin must set projects and gitlab_url in [serve], and restart it")
+		return run.Caller{}, run.Errorf(run.Forbidden, "this `ptb serve` answers no jobs; its admin must set projects and gitlab_url in [serve], and restart it")
 	}
-	service := j.service
-	service.Caller, err = j.checker.Identify(r)
+	return j.checker.Identify(r)
+}
+
+func (j *jobs) coordinator(r *http.Request) (run.Coordinator, error) {
+	caller, err := j.identify(r)
 	if j.index != nil {
-		return indexed{Service: service, settings: j.cancel, index: j.index}, err
+		return indexed{Coordinator: j.store.For(caller), caller: caller, settings: j.cancel, index: j.index}, err
 	}
-	return service, err
+	return j.store.For(caller), err
+}
+
+func (j *jobs) report(ctx context.Context, caller run.Caller, r api.ReportRequest) (report.Report, error) {
+	runs, err := history.New(j.store.DB).ProjectHistory(ctx, caller.Project, caller.Pipeline)
+	if err != nil {
+		return report.Report{}, j.store.For(caller).Explain(ctx, err)
+	}
+	return report.New(caller.Pipeline, runs, r.Files), nil
+}
+
+// outage keeps the database's own messages, which name its host and user, for the admin's log.
+func (j *jobs) outage(caller run.Caller, err error) error {
+	j.log.WithFields(logrus.Fields{"job": caller.Job, "project": caller.Project}).WithError(err).Warn("a job's call failed")
+	switch code := run.CodeOf(err); {
+	case errors.Is(err, schema.ErrNewer):
+		return run.Errorf(code, "the database's schema is newer than this `ptb serve`; its admin must upgrade it")
+	case code == run.Unavailable:
+		return run.Errorf(code, "the database is unavailable; the log of `ptb serve` has the cause")
+	case code == run.Internal:
+		return run.Errorf(code, "the database refused the call; the log of `ptb serve` has the cause")
+	}
+	return err
 }
 
 func (j *jobs) askForMaintenance() {
@@ -66,8 +102,8 @@ func (j *jobs) maintain(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-j.maintenanceDue:
-			if err := j.service.Store.MaintainIfDue(ctx); err != nil && ctx.Err() == nil {
-				j.service.Log.WithError(err).Warn("the daily maintenance failed; a later job will start it again")
+			if err := j.store.DB.MaintainIfDue(ctx); err != nil && ctx.Err() == nil {
+				j.log.WithError(err).Warn("the daily maintenance failed; a later job will start it again")
 			}
 		}
 	}

@@ -11,14 +11,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/sirupsen/logrus"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/cancel"
+	"gitlab.com/ptb-ci/ptb/internal/database"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 )
 
 // monitor reads Postgres and Redis for each request, since the stages are too
 // short-lived to be scraped. Either may be absent.
 type monitor struct {
-	store *balance.Store
+	db    *database.DB
 	index *cancel.Service
 	log   logrus.FieldLogger
 }
@@ -38,7 +39,7 @@ func (m *monitor) up(name string, read func(context.Context) error) bool {
 
 func (m *monitor) health(w http.ResponseWriter, _ *http.Request) {
 	var down []string
-	if m.store != nil && !m.up("postgres", func(ctx context.Context) error { _, err := m.store.Health(ctx); return err }) {
+	if m.db != nil && !m.up("postgres", func(ctx context.Context) error { _, err := m.db.Health(ctx); return err }) {
 		down = append(down, "postgres")
 	}
 	if m.index != nil && !m.up("redis", func(ctx context.Context) error { _, err := m.index.Stats(ctx); return err }) {
@@ -73,8 +74,8 @@ func (m *monitor) Collect(out chan<- prometheus.Metric) {
 		gauge(name+"_up", "Whether the server answered.", value)
 		return value == 1
 	}
-	var a balance.Activity
-	if m.store != nil && answered("postgres", func(ctx context.Context) (err error) { a, err = m.store.Activity(ctx); return err }) {
+	var a history.Activity
+	if m.db != nil && answered("postgres", func(ctx context.Context) (err error) { a, err = history.New(m.db).Activity(ctx); return err }) {
 		const window = ", in pipelines created in the last day."
 		gauge("runs", "Runs"+window, float64(a.Runs))
 		gauge("unfinished_runs", "Runs with a node that hasn't left"+window, float64(a.UnfinishedRuns))

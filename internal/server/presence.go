@@ -5,43 +5,43 @@ import (
 	"context"
 	"time"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/cancel"
-	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // indexed is a coordinator that also tells the cancellation index what the driver's prepare and cleanup would.
 type indexed struct {
-	api.Service
+	run.Coordinator
+	caller   run.Caller
 	settings cancel.Settings
 	index    *cancel.RemoteJobs
 }
 
 // jobStatuses are GitLab's names for a node's endings.
-var jobStatuses = map[balance.Ending]string{balance.EndedGreen: "success", balance.EndedRed: "failed", balance.EndedStopped: "canceled"}
+var jobStatuses = map[run.Ending]string{run.EndedGreen: "success", run.EndedRed: "failed", run.EndedStopped: "canceled"}
 
-// Join implements api.Coordinator.
-func (x indexed) Join(ctx context.Context, r api.JoinRequest) (api.JoinAnswer, error) {
-	answer, err := x.Service.Join(ctx, r)
+// Join implements run.Coordinator.
+func (x indexed) Join(ctx context.Context, r run.Join) (run.Admission, error) {
+	answer, err := x.Coordinator.Join(ctx, r)
 	if err == nil {
 		answer.Indexed, answer.Warnings = x.report(r.Presence, "")
 	}
 	return answer, err
 }
 
-// Heartbeat implements api.Coordinator.
-func (x indexed) Heartbeat(ctx context.Context, r api.HeartbeatRequest) (api.Empty, error) {
+// Heartbeat implements run.Coordinator.
+func (x indexed) Heartbeat(ctx context.Context, r run.Heartbeat) (run.Prospect, error) {
 	x.report(r.Presence, r.Ending)
-	return x.Service.Heartbeat(ctx, r)
+	return x.Coordinator.Heartbeat(ctx, r)
 }
 
 // report takes the job's, the pipeline's and the project's identity from the token. The index checks the rest with GitLab.
-func (x indexed) report(p *api.Presence, ending balance.Ending) (covered bool, warnings []string) {
-	if p == nil || len(p.Ref) > balance.MaxName {
+func (x indexed) report(p *run.Presence, ending run.Ending) (covered bool, warnings []string) {
+	if p == nil || len(p.Ref) > run.MaxName {
 		return false, nil
 	}
-	job := cancel.Job{ID: x.Job, Name: cmp.Or(x.JobName, p.JobName), Retry: p.Retry, TimeLeft: timeLeft(p.SecondsLeft), Pipeline: cancel.Pipeline{
-		ID: x.Pipeline, Project: x.Project, ProjectPath: x.ProjectPath, Source: p.Source, Ref: p.Ref, Tag: p.Tag, Protected: p.Protected,
+	job := cancel.Job{ID: x.caller.Job, Name: cmp.Or(x.caller.JobName, p.JobName), Retry: p.Retry, TimeLeft: timeLeft(p.SecondsLeft), Pipeline: cancel.Pipeline{
+		ID: x.caller.Pipeline, Project: x.caller.Project, ProjectPath: x.caller.ProjectPath, Source: p.Source, Ref: p.Ref, Tag: p.Tag, Protected: p.Protected,
 		DefaultBranch: p.DefaultBranch, MergeRequest: p.MergeRequest, MergeRequestProject: p.MergeRequestProject,
 	}}
 	if !x.settings.Covers(job.Pipeline) {

@@ -14,10 +14,10 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/cancel"
 	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/config"
+	"gitlab.com/ptb-ci/ptb/internal/database"
 	"gitlab.com/ptb-ci/ptb/internal/server/dashboard"
 )
 
@@ -38,10 +38,10 @@ func Run(ctx context.Context, c *config.Config, options Options, log logrus.Fiel
 	m := &monitor{log: log}
 	answering, cancelling := len(c.Serve.Projects) > 0, len(c.Cancel.Projects) > 0
 	if c.DatabaseURL != "" {
-		if m.store, err = balance.OpenPool(c.DatabaseURL, databaseRetry); err != nil {
+		if m.db, err = database.OpenPool(c.DatabaseURL, databaseRetry); err != nil {
 			return err
 		}
-		defer m.store.Close()
+		defer m.db.Close()
 	} else if answering {
 		return errors.New("serve.projects needs a database; set database_url, or PTB_DATABASE_URL in the environment")
 	}
@@ -51,15 +51,15 @@ func Run(ctx context.Context, c *config.Config, options Options, log logrus.Fiel
 		}
 		defer func() { _ = m.index.Close() }()
 	}
-	if m.store == nil && m.index == nil {
+	if m.db == nil && m.index == nil {
 		return errors.New("there is nothing to serve; set database_url for the dashboard and metrics, with projects in [serve] for jobs, or redis_url, [cancel] and a secret in [serve] for webhooks")
 	}
-	jobs, err := newJobs(c, m.store, log)
+	jobs, err := newJobs(c, m.db, log)
 	if err != nil {
 		return err
 	}
 	mux := http.NewServeMux()
-	pages, err := dashboard.New(c, m.store, m.index, options.Open, log)
+	pages, err := dashboard.New(c, m.db, m.index, options.Open, log)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/testcert"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
@@ -32,7 +33,7 @@ func TestARunAcrossTwoReplicasWithBothKindsOfToken(t *testing.T) {
 		}
 		ts.Must(clients[i].Join(t.Context(), joinRequest(i+1, files)))(t)
 		nodes.Go(func() {
-			for request := (api.NextRequest{Group: "rspec", Node: i + 1, Files: files}); ; {
+			for request := (run.Step{Group: "rspec", Node: i + 1, Files: files}); ; {
 				// Each request goes to both replicas, as it may after a lost answer.
 				answer, err := clients[0].Next(t.Context(), request)
 				again, errAgain := clients[1].Next(t.Context(), request)
@@ -44,7 +45,7 @@ func TestARunAcrossTwoReplicasWithBothKindsOfToken(t *testing.T) {
 					return
 				}
 				ran[i] = append(ran[i], answer.Batch.Files...)
-				request.After, request.Result = answer.Batch.Number, &api.Result{Seconds: 1}
+				request.After, request.Result = answer.Batch.Number, &run.Result{Seconds: 1}
 			}
 		})
 	}
@@ -76,15 +77,15 @@ func TestRefusalsReachTheJobAndChangeNothing(t *testing.T) {
 	s.lab.StartJob(stranger)
 	for _, c := range []struct {
 		proof api.Remote
-		code  api.Code
+		code  run.Code
 		words string
 	}{
-		{api.Remote{JobToken: "hunter2-wrong"}, api.Unauthenticated, "doesn't accept this CI_JOB_TOKEN"},
-		{api.Remote{JobToken: ended.Token}, api.Unauthenticated, "only while its job runs"},
-		{api.Remote{JobToken: stranger.Token}, api.Forbidden, "projects in [serve]"},
-		{api.Remote{IDToken: s.lab.IDToken(stranger, publicURL)}, api.Forbidden, "projects in [serve]"},
-		{api.Remote{IDToken: s.lab.IDToken(job, "https://vault.example.com"), JobToken: job.Token}, api.Unauthenticated, "aud: " + publicURL},
-		{api.Remote{IDToken: s.lab.SignInToken(publicURL)}, api.Unauthenticated, "sign-in token"},
+		{api.Remote{JobToken: "hunter2-wrong"}, run.Unauthenticated, "doesn't accept this CI_JOB_TOKEN"},
+		{api.Remote{JobToken: ended.Token}, run.Unauthenticated, "only while its job runs"},
+		{api.Remote{JobToken: stranger.Token}, run.Forbidden, "projects in [serve]"},
+		{api.Remote{IDToken: s.lab.IDToken(stranger, publicURL)}, run.Forbidden, "projects in [serve]"},
+		{api.Remote{IDToken: s.lab.IDToken(job, "https://vault.example.com"), JobToken: job.Token}, run.Unauthenticated, "aud: " + publicURL},
+		{api.Remote{IDToken: s.lab.SignInToken(publicURL)}, run.Unauthenticated, "sign-in token"},
 	} {
 		c.proof.URL, c.proof.RetryFor = url, time.Minute
 		_, err := s.client(c.proof).Join(t.Context(), joinRequest(1, 20_000))
@@ -93,7 +94,7 @@ func TestRefusalsReachTheJobAndChangeNothing(t *testing.T) {
 	huge := joinRequest(1, 1)
 	huge.TimingsKey = strings.Repeat("x", maxBody)
 	_, err := s.client(api.Remote{URL: url, JobToken: job.Token, RetryFor: time.Minute}).Join(t.Context(), huge)
-	s.refused(err, api.TooLarge, "the limit is 64 MB")
+	s.refused(err, run.TooLarge, "the limit is 64 MB")
 	s.hasNoTables()
 }
 
@@ -108,7 +109,7 @@ func TestWithoutProjectsAJobIsToldWhatToSet(t *testing.T) {
 	s := newSite(t)
 	s.settings.Serve.Projects = nil
 	_, err := s.client(api.Remote{URL: s.serve().url, JobToken: s.job(1).Token}).Join(t.Context(), joinRequest(1, 1))
-	s.refused(err, api.Forbidden, "must set projects and gitlab_url in [serve]")
+	s.refused(err, run.Forbidden, "must set projects and gitlab_url in [serve]")
 	if s.lab.JobLookups() != 0 {
 		t.Error("the token went to GitLab")
 	}
@@ -149,7 +150,7 @@ func TestTheDatabasesOwnWordsStayInTheLog(t *testing.T) {
 	ts.Must(client.Join(t.Context(), joinRequest(1, 1)))(t)
 	s.db.Exec(t, "ALTER TABLE test_balancing_nodes RENAME TO gone")
 	_, err := client.Verify(t.Context(), api.Empty{})
-	s.refused(err, api.Internal, "the log of `ptb serve` has the cause")
+	s.refused(err, run.Internal, "the log of `ptb serve` has the cause")
 	if strings.Contains(fmt.Sprint(err), "test_balancing_nodes") || !strings.Contains(r.logged(), "test_balancing_nodes") {
 		t.Errorf("the job got %v, and the log has %s", err, r.logged())
 	}
@@ -176,7 +177,7 @@ func TestShutdownFinishesACallInProgress(t *testing.T) {
 	go r.stop()
 	s.eventually("the server refuses new calls", func() bool {
 		_, err := s.client(api.Remote{URL: r.url, IDToken: "wrong"}).Verify(t.Context(), api.Empty{})
-		return api.CodeOf(err) == api.Unavailable
+		return run.CodeOf(err) == run.Unavailable
 	})
 	close(release)
 	ts.Check(t, <-joined)
@@ -197,7 +198,7 @@ func TestHTTPSWithAPrivateCAAndARenewal(t *testing.T) {
 		ts.Check(t, os.Chtimes(with, time.Time{}, time.Now().Add(time.Hour)))
 		ts.Check(t, os.Rename(with, file))
 	}
-	s.refused(join(), api.Forbidden, "SSL_CERT_FILE")
+	s.refused(join(), run.Forbidden, "SSL_CERT_FILE")
 	ts.Check(t, join(old.CA))
 	replace(old.Cert, renewed.Cert)
 	ts.Check(t, join(old.CA))

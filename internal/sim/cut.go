@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // Case is a test case, with the seconds that it takes.
@@ -144,7 +145,7 @@ func (r *cutRun) finish(node int, now, took float64, partial bool) {
 	r.outcome.End, r.outcome.Batches = max(r.outcome.End, now), r.outcome.Batches+1
 }
 
-func (r *cutRun) outlook(node int, now float64) policy.Outlook {
+func (r *cutRun) outlook(node int, now float64) run.Outlook {
 	var others float64
 	for _, p := range r.pieces {
 		others += p.seconds

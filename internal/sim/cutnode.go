@@ -164,7 +164,7 @@ func (n *cutNode) cut(now float64) {
 	for _, guess := range p.guesses {
 		r.units = append(r.units, factor*guess)
 	}
-	pieces := r.outlook(n.index, now).Cut(r.units, busy, n.held(n.batch[1:], now), r.Load/n.speed)
+	pieces := policy.Cut(r.outlook(n.index, now), r.units, busy, n.held(n.batch[1:], now), r.Load/n.speed)
 	if len(pieces) == 0 {
 		return
 	}

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/job/junit"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 const maxBytes = 1 << 30
@@ -43,15 +43,15 @@ func (r Reader) Read(paths []string) (all map[string]junit.Timing, leftOut strin
 		}
 		leftOut = cmp.Or(leftOut, report.Foreign)
 		for name, timing := range report.Files {
-			if name == "." || len(name) > balance.MaxName || strings.ContainsAny(name, "\x00\n") {
+			if name == "." || len(name) > run.MaxName || strings.ContainsAny(name, "\x00\n") {
 				return nil, "", fmt.Errorf("reading %s: %.80q isn't a test file's name", path, name)
 			}
 			counts[name]++
 			mean := all[name].Seconds
 			all[name] = junit.Timing{Seconds: mean + (timing.Seconds-mean)/counts[name], Failed: timing.Failed || all[name].Failed}
 		}
-		if len(all) > balance.MaxFiles {
-			return nil, "", fmt.Errorf("reading %s: there are over %d test files, the limit for one group", path, balance.MaxFiles)
+		if len(all) > run.MaxFiles {
+			return nil, "", fmt.Errorf("reading %s: there are over %d test files, the limit for one group", path, run.MaxFiles)
 		}
 	}
 	for name, cases := range r.Cases.ByFile() {

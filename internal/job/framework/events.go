@@ -1,5 +1,7 @@
 package framework
 
+import "gitlab.com/ptb-ci/ptb/internal/run"
+
 // FolderVariable tells an adapter where its folder is, which holds the three files below.
 const FolderVariable = "PTB_ADAPTER"
 
@@ -30,7 +32,9 @@ type Event struct {
 	Text    string  `json:"text,omitempty"`
 	Untimed bool    `json:"untimed,omitempty"` // Seconds says nothing of the file, as when its result came from a cache
 	Cases   []Case  `json:"cases,omitempty"`
-	Hints           // of a failed case
+	// Worker tells the framework's workers apart, where it has several. Each has one file in hand at a time.
+	Worker    int `json:"worker,omitempty"`
+	run.Hints     // of a failed case
 }
 
 // Case is a selected case of a file. Its name must be the same on every node. Cases of one name stay together.
@@ -45,7 +49,7 @@ type Kind string
 
 // The kinds.
 const (
-	// Began names the File, and perhaps the Case, that is now in hand. If the process dies, that is blamed.
+	// Began names the File, and perhaps the Case, that the Worker now has in hand. If the process dies, that is blamed.
 	Began Kind = "began"
 
 	// Found lists a loaded File's selected Cases, in the order in which they would run. Seconds is what loading it took.

@@ -1,5 +1,5 @@
 // Package framework says what ptb needs from a test framework. Each framework has a folder
-// here, with its adapter if it needs one. docs/adapters.md describes how to add another.
+// here, with its adapter if it needs one. docs/internals/adapters.md describes how to add another.
 package framework
 
 import (
@@ -27,9 +27,11 @@ type Lister interface {
 
 // Description is what ptb knows of a framework before it starts.
 type Description struct {
-	Name string // as --framework takes it
-	Glob string // the usual patterns, for a job that gives none
-	Warm bool   // its adapter asks for more files, so that one process serves a node
+	Name    string // as --framework takes it
+	Title   string // as its makers write it
+	Command string // a usual one, for the manual
+	Glob    string // the usual patterns, for a job that gives none
+	Warm    bool   // its adapter asks for more files, so that one process serves a node
 	// Cuts says that its adapter sends Found and Ask. If it isn't Warm, it asks once for each file, with no case, before any of them runs.
 	Cuts bool
 }
@@ -52,8 +54,18 @@ type Setup struct {
 type File struct {
 	Name string // as the run knows it
 	Path string // absolute; for an item that isn't on the disk, its name
+	Real string // Path with its links resolved, as a framework may report it. Only the files of a batch have it
 	// Only names the cases to run, as events have named them. With none, all run. Running others of the file too does no harm.
 	Only []string
+}
+
+// Paths lists the files' paths.
+func Paths(files []File) []string {
+	paths := make([]string, len(files))
+	for i, f := range files {
+		paths[i] = f.Path
+	}
+	return paths
 }
 
 // Write puts an adapter, or any other file, in the scratch folder, and returns its path.

@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // Repetition is a failure that someone is to run again without ptb. Its paths are relative to the current folder.
@@ -12,13 +14,7 @@ type Repetition struct {
 	All  []string // the files of the whole run
 	File string
 	Case string // empty for the whole file
-	Hints
-}
-
-// Hints are what a case's name doesn't say about selecting it.
-type Hints struct {
-	Project   string `json:"project,omitempty"`   // the name starts with it, in brackets
-	Dependent bool   `json:"dependent,omitempty"` // the framework skips the case unless others of its file run too
+	run.Hints
 }
 
 // Index finds the first word of the command that is one of the named programs, or returns -1.

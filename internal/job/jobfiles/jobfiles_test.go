@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/job/shell"
 )
 
@@ -143,7 +142,7 @@ func TestListAsPeopleSaveIt(t *testing.T) {
 
 func TestListLimits(t *testing.T) {
 	var many strings.Builder
-	for i := range balance.MaxFiles + 1 {
+	for i := range run.MaxFiles + 1 {
 		fmt.Fprintln(&many, i)
 	}
 	for text, want := range map[string]string{many.String(): "more than 500000", strings.Repeat("x", 3000): "over the limit", strings.Repeat("x", 1<<20): "one item on each", "a\rb\r": "carriage return", "\xe9": "UTF-8", "\n": "empty"} {

@@ -20,14 +20,13 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"gitlab.com/ptb-ci/ptb/balance"
-	"gitlab.com/ptb-ci/ptb/balance/policy"
 	"gitlab.com/ptb-ci/ptb/internal/job/shell"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // Listing is a group's tests.
 type Listing struct {
-	Files []policy.File // in bytewise order
+	Files []run.File // in bytewise order
 	// NotFiles are the items of a list that would need a pattern or "./" to be passed, but aren't files.
 	NotFiles []string
 	Unused   []string // patterns that matched nothing, though others did
@@ -37,11 +36,11 @@ type Listing struct {
 }
 
 // Paths are the files' names.
-func (l Listing) Paths() []string { return policy.Paths(l.Files) }
+func (l Listing) Paths() []string { return run.Paths(l.Files) }
 
 // Find returns the file with the given name, or nil.
-func (l Listing) Find(name string) *policy.File {
-	i, found := slices.BinarySearchFunc(l.Files, name, func(f policy.File, name string) int { return cmp.Compare(f.Path, name) })
+func (l Listing) Find(name string) *run.File {
+	i, found := slices.BinarySearchFunc(l.Files, name, func(f run.File, name string) int { return cmp.Compare(f.Path, name) })
 	if !found {
 		return nil
 	}
@@ -183,12 +182,12 @@ func (l *lister) isForMadeFiles(pattern string, matches []entry) bool {
 		!slices.ContainsFunc(matches, func(e entry) bool { return path.Dir(e.name) != folder })
 }
 
-func (e entry) file() policy.File {
+func (e entry) file() run.File {
 	blob, _ := strconv.ParseInt(fmt.Sprintf("%.15s", e.object), 16, 64)
-	return policy.File{Path: e.name, Size: e.size, Blob: blob}
+	return run.File{Path: e.name, Size: e.size, Blob: blob}
 }
 
-func (l *lister) add(f policy.File) error {
+func (l *lister) add(f run.File) error {
 	switch name := f.Path; {
 	case l.exclude.covers(name):
 		l.excludedFiles++
@@ -197,10 +196,10 @@ func (l *lister) add(f policy.File) error {
 		return mistake("the name %.200q has a newline, carriage return or NUL in it, so it can't be passed one a line; rename it, or leave it out with PTB_EXCLUDE", name)
 	case !utf8.ValidString(name):
 		return mistake("the name %.200q isn't UTF-8; rename the file or save the list as UTF-8, or leave it out with PTB_EXCLUDE", name)
-	case len(name) > balance.MaxName:
-		return mistake("the name %.60q... is over the limit of %d bytes; shorten it", name, balance.MaxName)
-	case len(l.Files) == balance.MaxFiles:
-		return mistake("there are more than %d files, the limit for one group; divide them among several jobs", balance.MaxFiles)
+	case len(name) > run.MaxName:
+		return mistake("the name %.60q... is over the limit of %d bytes; shorten it", name, run.MaxName)
+	case len(l.Files) == run.MaxFiles:
+		return mistake("there are more than %d files, the limit for one group; divide them among several jobs", run.MaxFiles)
 	}
 	l.Files = append(l.Files, f)
 	return nil
@@ -210,7 +209,7 @@ func (l *lister) listItems(ctx context.Context) error {
 	if err := l.readList(ctx); err != nil {
 		return err
 	}
-	slices.SortFunc(l.Files, func(a, b policy.File) int { return cmp.Compare(a.Path, b.Path) })
+	slices.SortFunc(l.Files, func(a, b run.File) int { return cmp.Compare(a.Path, b.Path) })
 	l.Files = slices.Compact(l.Files)
 	l.addSizes(ctx)
 	return l.findNotFiles(ctx)
@@ -247,13 +246,13 @@ func (l *lister) addItems(_ string, content io.Reader) error {
 	lines := bufio.NewScanner(transform.NewReader(content, unicode.BOMOverride(transform.Nop)))
 	for lines.Scan() {
 		if item := strings.TrimSpace(lines.Text()); item != "" {
-			if err := l.add(policy.File{Path: item}); err != nil {
+			if err := l.add(run.File{Path: item}); err != nil {
 				return err
 			}
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return mistake("the list has a line of over %d bytes; put one item on each line", balance.MaxName)
+		return mistake("the list has a line of over %d bytes; put one item on each line", run.MaxName)
 	}
 	return lines.Err()
 }
@@ -263,7 +262,7 @@ func (l *lister) addSizes(ctx context.Context) {
 	entries, _ := l.Disk.walk(ctx, l.Checkout, wanted{
 		file: func(name string) bool { return l.Find(name) != nil },
 		folder: func(name string) bool {
-			i, _ := slices.BinarySearchFunc(l.Files, name+"/", func(f policy.File, name string) int { return cmp.Compare(f.Path, name) })
+			i, _ := slices.BinarySearchFunc(l.Files, name+"/", func(f run.File, name string) int { return cmp.Compare(f.Path, name) })
 			return name == "." || i < len(l.Files) && strings.HasPrefix(l.Files[i].Path, name+"/")
 		},
 	})

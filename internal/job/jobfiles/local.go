@@ -164,3 +164,11 @@ func LastTouched(name string) (time.Time, error) {
 	}
 	return time.Unix(0, min(stat.Atim.Nano(), stat.Mtim.Nano())), nil
 }
+
+// RealPath resolves the links in a path, if it exists.
+func RealPath(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return path
+}

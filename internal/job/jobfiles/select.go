@@ -27,29 +27,35 @@ type Selection struct {
 // NewSelection checks the values of PTB_GLOB, PTB_EXCLUDE and PTB_LIST.
 func NewSelection(glob, exclude, list string) (Selection, error) {
 	s := Selection{List: strings.TrimSpace(list)}
-	var globErr, excludeErr, choiceErr error
-	s.Glob, globErr = patterns("PTB_GLOB", glob)
-	s.Exclude, excludeErr = patterns("PTB_EXCLUDE", exclude)
-	switch hasGlob := strings.TrimSpace(glob) != ""; {
-	case hasGlob && s.List != "":
-		choiceErr = mistake("PTB_GLOB and PTB_LIST, or their flags, are both set; keep one, or set the other to \"\"")
-	case !hasGlob && s.List == "":
-		choiceErr = mistake("PTB_GLOB and PTB_LIST are both empty; set one, such as PTB_GLOB: spec/**/*_spec.rb")
-	}
-	return s, errors.Join(globErr, excludeErr, choiceErr)
+	var globErr, excludeErr error
+	s.Glob, globErr = ParsePatterns("PTB_GLOB", glob)
+	s.Exclude, excludeErr = ParsePatterns("PTB_EXCLUDE", exclude)
+	return s, errors.Join(globErr, excludeErr, s.Check())
 }
 
-func patterns(variable, value string) (all []string, err error) {
+// Check fails unless the selection has either a glob or a list.
+func (s Selection) Check() error {
+	switch {
+	case len(s.Glob) > 0 && s.List != "":
+		return mistake("PTB_GLOB and PTB_LIST, or their flags, are both set; keep one, or set the other to \"\"")
+	case len(s.Glob) == 0 && s.List == "":
+		return mistake("PTB_GLOB and PTB_LIST are both empty; set one, such as PTB_GLOB: spec/**/*_spec.rb")
+	}
+	return nil
+}
+
+// ParsePatterns reads the value of the named variable. It returns all of its patterns, even with an error.
+func ParsePatterns(variable, value string) (all []string, err error) {
 	for _, given := range strings.Fields(value) {
-		switch pattern := path.Clean(given); {
+		pattern := path.Clean(given)
+		all = append(all, pattern)
+		switch {
 		case !doublestar.ValidatePattern(pattern):
 			err = errors.Join(err, mistake(`%s has the bad pattern %q; close each [ and {, put no space in a pattern (write ? for one), and write \[ for a plain bracket`, variable, given))
 		case len(newPattern(pattern)) > maxAlternatives:
 			err = errors.Join(err, mistake("%s has the pattern %.100q, whose braces stand for over %d patterns; use fewer, or a list", variable, given, maxAlternatives))
 		case slices.ContainsFunc(newPattern(pattern), func(glob string) bool { return !filepath.IsLocal(glob) }):
 			err = errors.Join(err, mistake("%s has the pattern %q, which leaves the folder; make it relative to the checkout, or to PTB_DIR", variable, given))
-		default:
-			all = append(all, pattern)
 		}
 	}
 	return all, err
@@ -61,11 +67,8 @@ type Patterns struct {
 	all   pattern
 }
 
-// NewPatterns checks the value of the named variable.
-func NewPatterns(variable, value string) (Patterns, error) {
-	globs, err := patterns(variable, value)
-	return Patterns{globs, newPatterns(globs)}, err
-}
+// NewPatterns takes what ParsePatterns has accepted.
+func NewPatterns(globs []string) Patterns { return Patterns{globs, newPatterns(globs)} }
 
 // Cover reports whether a pattern names the file or one of its folders.
 func (p Patterns) Cover(name string) bool { return p.all.covers(name) }

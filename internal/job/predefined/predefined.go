@@ -1,33 +1,27 @@
-// Package predefined works out a job's place and deadline from GitLab's predefined
-// variables. The driver has those from the runner, and a worker from its environment.
+// Package predefined reads GitLab's predefined variables, and works out a job's place and deadline from them.
 package predefined
 
 import (
 	"fmt"
 	"strings"
 	"time"
+
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
-// Place is a job's node in its group.
-type Place struct {
-	Group       string // the job's name without " i/N"
-	Node, Nodes int    // 1 of 1 unless the job is one of parallel: N
-	InMatrix    bool
-}
-
-// PlaceOf takes CI_JOB_NAME, CI_NODE_INDEX and CI_NODE_TOTAL. A matrix job has an index too, but its name doesn't end in it.
-func PlaceOf(name string, index, total int) Place {
+// PlaceOf takes CI_JOB_NAME, CI_NODE_INDEX and CI_NODE_TOTAL. A job is node 1 of 1 unless it is one of parallel: N.
+// A matrix job has an index too, but its name doesn't end in it.
+func PlaceOf(name string, index, total int) (_ run.Place, inMatrix bool) {
 	if group, found := strings.CutSuffix(name, fmt.Sprintf(" %d/%d", index, total)); found && 1 <= index && index <= total {
-		return Place{Group: group, Node: index, Nodes: total}
+		return run.Place{Group: group, Node: index, Nodes: total}, false
 	}
-	return Place{Group: name, Node: 1, Nodes: 1, InMatrix: index > 0 && total > 1}
+	return run.Place{Group: name, Node: 1, Nodes: 1}, index > 0 && total > 1
 }
 
 // Limits are the times that a job has. A limit of zero is none.
 type Limits struct {
 	JobBegan, ScriptBegan time.Time
-	Job                   time.Duration
-	Script                string // RUNNER_SCRIPT_TIMEOUT
+	Job, Script           time.Duration
 }
 
 // Deadline is when the job's tests should have ended, or zero for never. It leaves a tenth of the time for after_script and uploads.
@@ -35,8 +29,8 @@ func (l Limits) Deadline() (at time.Time) {
 	if l.Job > 0 {
 		at = l.JobBegan.Add(l.Job / 10 * 9)
 	}
-	if limit, err := time.ParseDuration(l.Script); err == nil && limit > 0 {
-		if own := l.ScriptBegan.Add(limit / 10 * 9); at.IsZero() || own.Before(at) {
+	if l.Script > 0 {
+		if own := l.ScriptBegan.Add(l.Script / 10 * 9); at.IsZero() || own.Before(at) {
 			at = own
 		}
 	}

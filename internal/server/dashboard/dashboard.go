@@ -16,12 +16,14 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/cancel"
 	"gitlab.com/ptb-ci/ptb/internal/config"
+	"gitlab.com/ptb-ci/ptb/internal/database"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/report"
 	"gitlab.com/ptb-ci/ptb/internal/report/page"
 	"gitlab.com/ptb-ci/ptb/internal/server/identity"
+	"gitlab.com/ptb-ci/ptb/schema"
 )
 
 //go:embed *.html
@@ -35,7 +37,8 @@ const (
 
 // Dashboard is the handler of all pages.
 type Dashboard struct {
-	store      *balance.Store  // nil without a database
+	db         *database.DB    // nil without a database
+	store      *history.Store  // nil too
 	index      *cancel.Service // nil if no pipeline is cancelled
 	users      *identity.Users // nil without the OAuth settings
 	open       bool
@@ -50,8 +53,8 @@ type Dashboard struct {
 	fileTrends *results[analysisKey, report.FileTrends]
 }
 
-// New takes the server's store and index, either of which may be nil. With open, nobody has to sign in.
-func New(c *config.Config, store *balance.Store, index *cancel.Service, open bool, log logrus.FieldLogger) (d *Dashboard, err error) {
+// New takes the server's database and index, either of which may be nil. With open, nobody has to sign in.
+func New(c *config.Config, db *database.DB, index *cancel.Service, open bool, log logrus.FieldLogger) (d *Dashboard, err error) {
 	d = &Dashboard{open: open, publicURL: c.Serve.PublicURL, log: log, templates: page.Templates(files), rendering: make(chan struct{}, 1), updates: newPacer(), background: newBackground()}
 	d.analyses, d.fileTrends = newResults[analysisKey, report.Group](d.background), newResults[analysisKey, report.FileTrends](d.background)
 	if len(c.Cancel.Projects) > 0 {
@@ -73,8 +76,9 @@ func New(c *config.Config, store *balance.Store, index *cancel.Service, open boo
 	route(d, mux, "GET /ref", d.ref)
 	mux.HandleFunc("/", http.NotFound)
 	d.handler = http.NewCrossOriginProtection().Handler(mux)
-	if store != nil {
-		d.store, err = store.Separate(connections)
+	if db != nil {
+		d.db, err = db.Separate(connections)
+		d.store = history.New(d.db)
 	}
 	return d, err
 }
@@ -93,8 +97,8 @@ func (d *Dashboard) Access() string {
 // Close ends the work in the background, and drops the connections.
 func (d *Dashboard) Close() {
 	d.background.stop()
-	if d.store != nil {
-		d.store.Close()
+	if d.db != nil {
+		d.db.Close()
 	}
 }
 
@@ -202,10 +206,14 @@ func (d *Dashboard) failure(v *visit, err error) response {
 	case expected:
 	case refused:
 		p = problem{status: http.StatusBadRequest, title: "You aren't signed in", Message: string(refusal), SignIn: d.publicURL + "/signin"}
+	case errors.Is(err, database.ErrOldSchema):
+		p = problem{status: http.StatusServiceUnavailable, title: "The database needs upgrading", Message: "Its schema is older than this ptb. The admin must run `ptb migrate`."}
+	case errors.Is(err, schema.ErrNewer):
+		p = problem{status: http.StatusServiceUnavailable, title: "This server needs upgrading", Message: "The database's schema is newer than this ptb. The admin must upgrade ptb on this host."}
 	case errors.Is(err, identity.ErrSignedOut):
 		v.user = identity.User{}
 		p = v.mustSignIn()
-	case errors.Is(err, balance.ErrNoRun):
+	case errors.Is(err, history.ErrNoRun):
 		p = errNotFound
 	default:
 		if !errors.Is(v.request.Context().Err(), context.Canceled) {

@@ -1,7 +1,7 @@
 package dashboard
 
 import (
-	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/report/page"
 )
 
@@ -9,7 +9,7 @@ type flakyPage struct {
 	Project projectName         `json:"project"`
 	Job     string              `json:"job,omitempty"` // that the list is narrowed to
 	Search  string              `json:"-"`
-	Cases   []balance.FlakyCase `json:"cases"`
+	Cases   []history.FlakyCase `json:"cases"`
 	Pages   page.Pager          `json:"pages"`
 }
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/report"
 	"gitlab.com/ptb-ci/ptb/internal/report/page"
 )
@@ -53,11 +53,11 @@ func (d *Dashboard) job(v *visit) (built view[jobPage], err error) {
 	if err != nil {
 		return built, err
 	}
-	p := jobPage{jobRow: newJobRow(group, ends), Project: nameOf([]balance.GroupRecord{group}), Search: v.search()}
+	p := jobPage{jobRow: newJobRow(group, ends), Project: nameOf([]history.GroupRecord{group}), Search: v.search()}
 	if err := d.addRuns(v, &p); err != nil {
 		return built, err
 	}
-	if err := d.addAnalyses(&p, slices.DeleteFunc(ends, func(run balance.RunSummary) bool { return !run.Whole })); err != nil {
+	if err := d.addAnalyses(&p, slices.DeleteFunc(ends, func(run history.RunSummary) bool { return !run.Whole })); err != nil {
 		return built, err
 	}
 	built = view[jobPage]{Frame: page.Frame{Title: group.Name, Crumbs: []page.Link{p.Project.Link()}}, Content: p, template: "job.html"}
@@ -67,7 +67,7 @@ func (d *Dashboard) job(v *visit) (built view[jobPage], err error) {
 	return built, nil
 }
 
-func (d *Dashboard) openGroup(v *visit) (none balance.GroupRecord, err error) {
+func (d *Dashboard) openGroup(v *visit) (none history.GroupRecord, err error) {
 	if err := v.admit(); err != nil {
 		return none, err
 	}
@@ -102,7 +102,7 @@ func (d *Dashboard) addRuns(v *visit, p *jobPage) error {
 }
 
 // addAnalyses takes the job's oldest and latest whole runs, oldest first.
-func (d *Dashboard) addAnalyses(p *jobPage, whole []balance.RunSummary) (err error) {
+func (d *Dashboard) addAnalyses(p *jobPage, whole []history.RunSummary) (err error) {
 	p.FileTrends = report.FileTrends{Slowest: []report.FileTrend{}, Grown: []report.FileTrend{}}
 	if len(whole) == 0 {
 		return nil
@@ -138,7 +138,7 @@ func (d *Dashboard) compareFiles(ctx context.Context, latest int64, recent, old 
 	if err != nil {
 		return none, err
 	}
-	var times [2][]balance.FileTimes
+	var times [2][]history.FileTimes
 	for i, runs := range [][]report.Run{recent, old} {
 		var ids []int64
 		for _, r := range runs {

@@ -3,8 +3,8 @@ package dashboard
 import (
 	"slices"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/cancel"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/report/page"
 )
 
@@ -24,7 +24,7 @@ func (d *Dashboard) project(v *visit) (built view[projectPage], err error) {
 		return built, err
 	}
 	p := projectPage{Search: v.search(), Cancels: d.index != nil, Refs: []refName{}}
-	found.groups = slices.DeleteFunc(found.groups, func(g balance.GroupRecord) bool { return !containsFold(g.Name, p.Search) })
+	found.groups = slices.DeleteFunc(found.groups, func(g history.GroupRecord) bool { return !containsFold(g.Name, p.Search) })
 	found.groups, p.JobPages = paged(v.list("jobs", "jobs", 50), found.groups)
 	one := []project{found}
 	if err := d.addJobs(v, one); err != nil {

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/report"
 	"gitlab.com/ptb-ci/ptb/internal/report/page"
 )
@@ -31,7 +31,7 @@ type projectName struct {
 }
 
 // nameOf takes a project's groups, of which there must be one.
-func nameOf(groups []balance.GroupRecord) projectName {
+func nameOf(groups []history.GroupRecord) projectName {
 	name := projectName{ID: groups[0].Project}
 	for _, g := range groups {
 		name.Path, name.URL = cmp.Or(g.ProjectPath, name.Path), cmp.Or(g.ProjectURL, name.URL)
@@ -54,7 +54,7 @@ type project struct {
 	Jobs     []jobRow `json:"jobs"`
 	MoreJobs int      `json:"more_jobs,omitempty"`
 
-	groups []balance.GroupRecord
+	groups []history.GroupRecord
 }
 
 type jobRow struct {
@@ -65,8 +65,8 @@ type jobRow struct {
 }
 
 // newJobRow picks the group's runs from those that Store.Ends gave.
-func newJobRow(group balance.GroupRecord, ends []balance.RunSummary) jobRow {
-	own := slices.DeleteFunc(slices.Clone(ends), func(run balance.RunSummary) bool { return run.GroupID != group.ID })
+func newJobRow(group history.GroupRecord, ends []history.RunSummary) jobRow {
+	own := slices.DeleteFunc(slices.Clone(ends), func(run history.RunSummary) bool { return run.GroupID != group.ID })
 	row := jobRow{ID: group.ID, Name: group.Name, Trend: report.NewTrend(own)}
 	if len(own) > 0 {
 		row.Latest = report.NewRun(own[len(own)-1])
@@ -111,7 +111,7 @@ func (d *Dashboard) addJobs(v *visit, projects []project) (err error) {
 			ids = append(ids, g.ID)
 		}
 	}
-	var ends []balance.RunSummary
+	var ends []history.RunSummary
 	if len(ids) > 0 {
 		ends, err = d.store.Ends(v.context(), ids, endRuns)
 	}
@@ -156,7 +156,7 @@ func matching(all []project, search string) (found []project) {
 	id, _ := strconv.ParseInt(search, 10, 64)
 	for _, p := range all {
 		if !containsFold(p.Path, search) && p.ID != id {
-			p.groups = slices.DeleteFunc(p.groups, func(g balance.GroupRecord) bool { return !containsFold(g.Name, search) })
+			p.groups = slices.DeleteFunc(p.groups, func(g history.GroupRecord) bool { return !containsFold(g.Name, search) })
 		}
 		if len(p.groups) > 0 {
 			found = append(found, p)

@@ -8,9 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"gitlab.com/ptb-ci/ptb/balance"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/report"
 	"gitlab.com/ptb-ci/ptb/internal/report/page"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 const (
@@ -38,10 +39,10 @@ var errBadLink = problem{status: http.StatusNotFound, title: "This link doesn't 
 	Message: "Either it wasn't copied whole from the job's log, or the run is over 30 days old and has been deleted."}
 
 // openRun reads the run that a signed link names, or that the user may read.
-func (d *Dashboard) openRun(v *visit) (run balance.RunRecord, link url.Values, err error) {
+func (d *Dashboard) openRun(v *visit) (run history.RunRecord, link url.Values, err error) {
 	link = url.Values{"id": {fmt.Sprint(v.id("id"))}}
 	if key := v.query.Get("key"); key != "" && d.store != nil {
-		switch signed, err := d.store.Signed(v.context(), balance.Link{Run: v.id("id"), Signature: key}); {
+		switch signed, err := d.store.Signed(v.context(), v.id("id"), key); {
 		case err != nil:
 			return run, nil, err
 		case !signed:
@@ -93,9 +94,9 @@ func (d *Dashboard) run(v *visit) (built view[runPage], err error) {
 	return built, err
 }
 
-func (d *Dashboard) files(v *visit, run balance.RunRecord, browse *page.Browse) (files []report.FileRun, pager page.Pager, err error) {
+func (d *Dashboard) files(v *visit, run history.RunRecord, browse *page.Browse) (files []report.FileRun, pager page.Pager, err error) {
 	l := v.list("files", "run-files", 50)
-	if err := d.store.ReadSomeFiles(v.context(), &run, balance.FileFilter{Page: l.page(), Node: browse.Node, Batch: browse.Batch}); err != nil {
+	if err := d.store.ReadSomeFiles(v.context(), &run, history.FileFilter{Page: l.page(), Node: browse.Node, Batch: browse.Batch}); err != nil {
 		return nil, pager, err
 	}
 	run.Assignments, pager = shown(l, run.Assignments)
@@ -106,17 +107,17 @@ func (d *Dashboard) files(v *visit, run balance.RunRecord, browse *page.Browse) 
 
 // analysisKey names a finished run as it stands. A retry changes it.
 type analysisKey struct {
-	run            int64
-	retries        int
-	passed, failed bool
+	run     int64
+	retries int
+	verdict run.Verdict
 }
 
-func keyOf(run balance.RunSummary) analysisKey {
-	return analysisKey{run.ID, run.Retries, run.Passed, run.Failed}
+func keyOf(run history.RunSummary) analysisKey {
+	return analysisKey{run.ID, run.Retries, run.Verdict()}
 }
 
 // analyze returns a finished run's totals and analysis, without its lists. For an unfinished run it returns nothing.
-func (d *Dashboard) analyze(summary balance.RunSummary, until time.Time) (g report.Group, ready bool, err error) {
+func (d *Dashboard) analyze(summary history.RunSummary, until time.Time) (g report.Group, ready bool, err error) {
 	if summary.Left < summary.Nodes {
 		return g, true, nil
 	}
@@ -131,7 +132,7 @@ func (d *Dashboard) analyze(summary balance.RunSummary, until time.Time) (g repo
 	})
 }
 
-func (d *Dashboard) readWhole(ctx context.Context, id int64) (balance.RunRecord, error) {
+func (d *Dashboard) readWhole(ctx context.Context, id int64) (history.RunRecord, error) {
 	run, err := d.store.Run(ctx, id)
 	if err == nil {
 		err = d.store.ReadFiles(ctx, &run)

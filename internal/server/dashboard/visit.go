@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/report/page"
 	"gitlab.com/ptb-ci/ptb/internal/server/identity"
 )
@@ -122,8 +122,8 @@ func (v *visit) list(name, anchor string, size int) list {
 }
 
 // page asks the store for one entry more than is shown, which tells whether there is a next page.
-func (l list) page() balance.Page {
-	return balance.Page{Search: l.visit.search(), Offset: l.offset, Limit: l.size + 1}
+func (l list) page() history.Page {
+	return history.Page{Search: l.visit.search(), Offset: l.offset, Limit: l.size + 1}
 }
 
 func (l list) at(offset int) string {

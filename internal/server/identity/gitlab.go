@@ -15,6 +15,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 
 	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 const (
@@ -90,15 +91,15 @@ func (g *GitLab) failure(err error) error {
 	status, answered := errors.AsType[statusError](err)
 	switch {
 	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
-		return api.Errorf(api.Unavailable, "`ptb serve` can't check this job's token with GitLab at %s: %v", g.url, err)
+		return run.Errorf(run.Unavailable, "`ptb serve` can't check this job's token with GitLab at %s: %v", g.url, err)
 	case answered, errors.Is(err, errNotGitLab):
-		return api.Errorf(api.Internal, "`ptb serve` can't check this job's token with GitLab at %s: %v; its admin must check gitlab_url in [serve]", g.url, err)
+		return run.Errorf(run.Internal, "`ptb serve` can't check this job's token with GitLab at %s: %v; its admin must check gitlab_url in [serve]", g.url, err)
 	}
-	return api.Errorf(api.Unavailable, "`ptb serve` can't reach GitLab at %s to check this job's token; its log has the cause", g.url)
+	return run.Errorf(run.Unavailable, "`ptb serve` can't reach GitLab at %s to check this job's token; its log has the cause", g.url)
 }
 
 // job asks which job owns a token.
-func (g *GitLab) job(ctx context.Context, token string) (caller api.Caller, err error) {
+func (g *GitLab) job(ctx context.Context, token string) (caller run.Caller, err error) {
 	job, err := get[struct {
 		ID       int64  `json:"id"`
 		Name     string `json:"name"`
@@ -118,7 +119,7 @@ func (g *GitLab) job(ctx context.Context, token string) (caller api.Caller, err 
 		return caller, errNotGitLab
 	}
 	projectURL, _, _ := strings.Cut(pipeline.WebURL, "/-/pipelines/")
-	return api.Caller{
+	return run.Caller{
 		Project: pipeline.Project, ProjectPath: projectPath, ProjectURL: projectURL,
 		Pipeline: pipeline.ID, PipelineCreated: pipeline.Created, Job: job.ID, JobName: job.Name,
 	}, nil

@@ -13,6 +13,7 @@ import (
 	"gitlab.com/ptb-ci/ptb/cancel"
 	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/config"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // Checker checks tokens. It remembers only what it can ask GitLab for again.
@@ -38,14 +39,14 @@ func newChecker(settings config.Serve, log logrus.FieldLogger, now func() time.T
 }
 
 // Identify finds the job that sent a request. Its errors have codes, and are for the job's log.
-func (c *Checker) Identify(r *http.Request) (api.Caller, error) {
+func (c *Checker) Identify(r *http.Request) (run.Caller, error) {
 	if token, found := strings.CutPrefix(r.Header.Get(api.IDTokenHeader), api.IDTokenPrefix); found {
 		return c.idTokens.check(r.Context(), token)
 	}
 	if token := r.Header.Get(api.JobTokenHeader); token != "" {
 		return c.jobTokens.check(r.Context(), token, source(r))
 	}
-	return api.Caller{}, api.Errorf(api.Unauthenticated,
+	return run.Caller{}, run.Errorf(run.Unauthenticated,
 		"the request has no token; a proxy before `ptb serve` must pass on the headers %s and %s", api.JobTokenHeader, api.IDTokenHeader)
 }
 
@@ -54,7 +55,7 @@ func checkListed(patterns []string, path string) error {
 	if cancel.ProjectListed(patterns, path) {
 		return nil
 	}
-	return api.Errorf(api.Forbidden, "`ptb serve` doesn't answer the jobs of %q; its admin must add that project to projects in [serve]", path)
+	return run.Errorf(run.Forbidden, "`ptb serve` doesn't answer the jobs of %q; its admin must add that project to projects in [serve]", path)
 }
 
 // newCache makes a cache that drops its least recently used entry when it is full.

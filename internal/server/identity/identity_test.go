@@ -18,6 +18,7 @@ import (
 
 	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/config"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/testgitlab"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
@@ -62,7 +63,7 @@ func (b *bench) started(id int64) string {
 	return job(id).Token
 }
 
-func (b *bench) identify(header, value, from string) (api.Caller, error) {
+func (b *bench) identify(header, value, from string) (run.Caller, error) {
 	r := httptest.NewRequest(http.MethodPost, "/", nil)
 	r.Header.Set(header, value)
 	r.RemoteAddr = from + ":1234"
@@ -79,10 +80,10 @@ func (b *bench) idToken(token string) error {
 	return err
 }
 
-func (b *bench) want(err error, code api.Code, words string) {
+func (b *bench) want(err error, code run.Code, words string) {
 	b.Helper()
-	if err == nil || api.CodeOf(err) != code || !strings.Contains(err.Error(), words) {
-		b.Errorf("want %s and %q, got %s: %v", code, words, api.CodeOf(err), err)
+	if err == nil || run.CodeOf(err) != code || !strings.Contains(err.Error(), words) {
+		b.Errorf("want %s and %q, got %s: %v", code, words, run.CodeOf(err), err)
 	}
 	texts := []string{fmt.Sprint(err)}
 	for _, entry := range b.log.AllEntries() {
@@ -111,7 +112,7 @@ func atOnce(n int, do func(i int)) {
 func TestAJobIsLookedUpOnceUntilItIsForgotten(t *testing.T) {
 	b, j := newBench(t), job(1)
 	end := b.lab.StartJob(j)
-	want := api.Caller{Project: 30, ProjectPath: j.ProjectPath, ProjectURL: b.lab.URL + "/" + j.ProjectPath, Pipeline: 20, Job: 1, JobName: j.Name, PipelineCreated: j.PipelineCreated}
+	want := run.Caller{Project: 30, ProjectPath: j.ProjectPath, ProjectURL: b.lab.URL + "/" + j.ProjectPath, Pipeline: 20, Job: 1, JobName: j.Name, PipelineCreated: j.PipelineCreated}
 	atOnce(50, func(int) {
 		if got, err := b.identify(api.JobTokenHeader, j.Token, "192.0.2.1"); got != want || err != nil {
 			t.Errorf("got %+v, %v", got, err)
@@ -120,7 +121,7 @@ func TestAJobIsLookedUpOnceUntilItIsForgotten(t *testing.T) {
 	b.count("lookups", b.lab.JobLookups(), 1)
 	end()
 	b.wait(rememberJob)
-	b.want(b.jobToken(j.Token, "192.0.2.1"), api.Unauthenticated, "only while its job runs")
+	b.want(b.jobToken(j.Token, "192.0.2.1"), run.Unauthenticated, "only while its job runs")
 }
 
 func TestRefusalsAreRemembered(t *testing.T) {
@@ -128,13 +129,13 @@ func TestRefusalsAreRemembered(t *testing.T) {
 	stranger.ProjectPath = "other/acme"
 	b.lab.StartJob(stranger)
 	for range 3 {
-		b.want(b.jobToken(job(1).Token, "192.0.2.1"), api.Unauthenticated, "CI_JOB_TOKEN")
-		b.want(b.jobToken(stranger.Token, "192.0.2.1"), api.Forbidden, `"other/acme"; its admin must add`)
+		b.want(b.jobToken(job(1).Token, "192.0.2.1"), run.Unauthenticated, "CI_JOB_TOKEN")
+		b.want(b.jobToken(stranger.Token, "192.0.2.1"), run.Forbidden, `"other/acme"; its admin must add`)
 	}
 	b.count("lookups", b.lab.JobLookups(), 2)
 	b.wait(rememberRefusal)
 	ts.Check(t, b.jobToken(b.started(1), "192.0.2.1"))
-	b.want(b.jobToken("", "192.0.2.1"), api.Unauthenticated, "has no token")
+	b.want(b.jobToken("", "192.0.2.1"), run.Unauthenticated, "has no token")
 }
 
 func TestABurstOfGoodJobsFromOneAddress(t *testing.T) {
@@ -159,7 +160,7 @@ func TestBadTokensFromOneAddress(t *testing.T) {
 	if n := b.lab.JobLookups() - 1; n < sourceBurst || n >= sourceBurst+lookupsAtOnce {
 		t.Errorf("500 bad tokens made %d lookups", n)
 	}
-	b.want(b.jobToken(b.started(2), "192.0.2.1"), api.Busy, "too many bad tokens from 192.0.2.1")
+	b.want(b.jobToken(b.started(2), "192.0.2.1"), run.Busy, "too many bad tokens from 192.0.2.1")
 	ts.Check(t, b.jobToken(job(1).Token, "192.0.2.1"))
 	ts.Check(t, b.idToken(b.lab.IDToken(job(2), publicURL)))
 	ts.Check(t, b.jobToken(b.started(3), "192.0.2.2"))
@@ -174,7 +175,7 @@ func TestBadTokensFromManyAddresses(t *testing.T) {
 		_ = b.jobToken(fmt.Sprint("hunter2-bad-", i), fmt.Sprintf("[2001:db8:%x::1]", i))
 	}
 	b.count("lookups", b.lab.JobLookups(), 1+overallBurst)
-	b.want(b.jobToken(b.started(2), "192.0.2.2"), api.Busy, "too many bad tokens,")
+	b.want(b.jobToken(b.started(2), "192.0.2.2"), run.Busy, "too many bad tokens,")
 	ts.Check(t, b.jobToken(job(1).Token, "192.0.2.2"))
 	ts.Check(t, b.jobToken(b.started(3), "192.0.2.1"))
 	b.wait(time.Second)
@@ -202,8 +203,8 @@ func TestGitLabBeingAwayIsNoRefusal(t *testing.T) {
 	for _, status := range []int{http.StatusTooManyRequests, http.StatusBadGateway} {
 		b.lab.FailIdentity(status)
 		for range failureBurst {
-			b.want(b.jobToken(token, "192.0.2.1"), api.Unavailable, "GitLab at "+b.lab.URL)
-			b.want(b.idToken(idToken), api.Unavailable, "GitLab at "+b.lab.URL)
+			b.want(b.jobToken(token, "192.0.2.1"), run.Unavailable, "GitLab at "+b.lab.URL)
+			b.want(b.idToken(idToken), run.Unavailable, "GitLab at "+b.lab.URL)
 		}
 	}
 	b.count("lookups", b.lab.JobLookups(), 1+failureBurst)
@@ -215,23 +216,23 @@ func TestGitLabBeingAwayIsNoRefusal(t *testing.T) {
 	ts.Check(t, b.jobToken(token, "192.0.2.1"))
 	ts.Check(t, b.idToken(idToken))
 	b.lab.Close()
-	b.want(b.jobToken(job(3).Token, "192.0.2.1"), api.Unavailable, "can't reach GitLab")
+	b.want(b.jobToken(job(3).Token, "192.0.2.1"), run.Unavailable, "can't reach GitLab")
 }
 
 func TestOddAnswersFromGitLabsAddress(t *testing.T) {
 	b := newBench(t)
 	token := b.started(1)
 	for _, c := range []struct {
-		code  api.Code
+		code  run.Code
 		words string
 		serve http.HandlerFunc
 	}{
-		{api.Internal, "redirects", func(w http.ResponseWriter, r *http.Request) {
+		{run.Internal, "redirects", func(w http.ResponseWriter, r *http.Request) {
 			http.Redirect(w, r, b.lab.URL+r.URL.Path, http.StatusFound)
 		}},
-		{api.Internal, "check gitlab_url", func(w http.ResponseWriter, r *http.Request) { _ = r.Header.Write(w) }},
-		{api.Internal, "check gitlab_url", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "{}") }},
-		{api.Unavailable, "can't reach", func(w http.ResponseWriter, r *http.Request) {
+		{run.Internal, "check gitlab_url", func(w http.ResponseWriter, r *http.Request) { _ = r.Header.Write(w) }},
+		{run.Internal, "check gitlab_url", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "{}") }},
+		{run.Unavailable, "can't reach", func(w http.ResponseWriter, r *http.Request) {
 			conn, _, _ := http.NewResponseController(w).Hijack()
 			_, _ = fmt.Fprintln(conn, r.Header.Get(api.JobTokenHeader))
 			_ = conn.Close()
@@ -255,8 +256,8 @@ func TestGitLabUnderARelativeRoot(t *testing.T) {
 	defer server.Close()
 	b.believe(server.URL+"/acme", "")
 	ts.Check(t, b.jobToken("acme/acme/shop", "192.0.2.1"))
-	b.want(b.jobToken("acme/other/shop", "192.0.2.1"), api.Forbidden, `"other/shop"`)
-	b.want(b.jobToken("elsewhere/acme/shop", "192.0.2.1"), api.Internal, "check gitlab_url")
+	b.want(b.jobToken("acme/other/shop", "192.0.2.1"), run.Forbidden, `"other/shop"`)
+	b.want(b.jobToken("elsewhere/acme/shop", "192.0.2.1"), run.Internal, "check gitlab_url")
 }
 
 func (b *bench) signed(change func(*testgitlab.Claims)) string {
@@ -275,7 +276,7 @@ func TestIDTokensThatAreAccepted(t *testing.T) {
 		"several audiences": func(c *testgitlab.Claims) { c.Audience = jwt.Audience{"https://vault.example.com", publicURL + "/"} },
 	} {
 		got, err := b.identify(api.IDTokenHeader, api.IDTokenPrefix+b.signed(change), "192.0.2.1")
-		if err != nil || got != (api.Caller{Project: 30, ProjectPath: path, ProjectURL: b.lab.URL + "/" + path, Pipeline: 20, Job: 1}) {
+		if err != nil || got != (run.Caller{Project: 30, ProjectPath: path, ProjectURL: b.lab.URL + "/" + path, Pipeline: 20, Job: 1}) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
@@ -285,7 +286,7 @@ func TestIDTokensThatAreAccepted(t *testing.T) {
 
 func TestIDTokensThatAreRefused(t *testing.T) {
 	b := newBench(t)
-	b.want(b.idToken(testgitlab.Start(t).IDToken(job(1), publicURL)), api.Unauthenticated, "signed with a key that GitLab at "+b.lab.URL)
+	b.want(b.idToken(testgitlab.Start(t).IDToken(job(1), publicURL)), run.Unauthenticated, "signed with a key that GitLab at "+b.lab.URL)
 	for words, change := range map[string]func(*testgitlab.Claims){
 		"expired at":              func(c *testgitlab.Claims) { c.Expiry = jwt.NewNumericDate(b.start.Add(-time.Minute)) },
 		"isn't valid yet":         func(c *testgitlab.Claims) { c.NotBefore = jwt.NewNumericDate(b.start.Add(time.Hour)) },
@@ -294,20 +295,20 @@ func TestIDTokensThatAreRefused(t *testing.T) {
 		"which isn't this server": func(c *testgitlab.Claims) { c.Audience = nil },
 		"names no job":            func(c *testgitlab.Claims) { c.Pipeline = json.RawMessage(`"seven"`) },
 	} {
-		b.want(b.idToken(b.signed(change)), api.Unauthenticated, words)
+		b.want(b.idToken(b.signed(change)), run.Unauthenticated, words)
 	}
-	b.want(b.idToken(b.lab.SignInToken(publicURL)), api.Unauthenticated, "sign-in token")
-	b.want(b.idToken(job(1).Token), api.Unauthenticated, "isn't an ID token")
-	b.want(b.idToken(b.signed(func(c *testgitlab.Claims) { c.JobProjectPath = "someone/parent" })), api.Forbidden, `"someone/parent"`)
+	b.want(b.idToken(b.lab.SignInToken(publicURL)), run.Unauthenticated, "sign-in token")
+	b.want(b.idToken(job(1).Token), run.Unauthenticated, "isn't an ID token")
+	b.want(b.idToken(b.signed(func(c *testgitlab.Claims) { c.JobProjectPath = "someone/parent" })), run.Forbidden, `"someone/parent"`)
 
 	one, other := strings.Split(b.lab.IDToken(job(1), publicURL), "."), strings.Split(b.lab.IDToken(job(2), publicURL), ".")
-	b.want(b.idToken(one[0]+"."+other[1]+"."+one[2]), api.Unauthenticated, "wrong signature")
+	b.want(b.idToken(one[0]+"."+other[1]+"."+one[2]), run.Unauthenticated, "wrong signature")
 	const unsigned = "eyJhbGciOiJub25lIn0" // {"alg":"none"}
-	b.want(b.idToken(unsigned+"."+one[1]+"."), api.Unauthenticated, "isn't an ID token")
+	b.want(b.idToken(unsigned+"."+one[1]+"."), run.Unauthenticated, "isn't an ID token")
 	b.count("key fetches", b.lab.KeyFetches(), 1)
 
 	b.believe(b.lab.URL, "")
-	b.want(b.idToken(b.lab.IDToken(job(1), "")), api.Forbidden, "sets public_url")
+	b.want(b.idToken(b.lab.IDToken(job(1), "")), run.Forbidden, "sets public_url")
 }
 
 func TestKeysAreFetchedSparingly(t *testing.T) {
@@ -319,13 +320,13 @@ func TestKeysAreFetchedSparingly(t *testing.T) {
 	b.lab.RotateKey()
 	second := b.signed(longLived)
 	atOnce(20, func(int) {
-		b.want(b.idToken(second), api.Busy, "doesn't know yet")
-		b.want(b.idToken(foreign), api.Busy, "doesn't know yet")
+		b.want(b.idToken(second), run.Busy, "doesn't know yet")
+		b.want(b.idToken(foreign), run.Busy, "doesn't know yet")
 	})
 	b.count("key fetches", b.lab.KeyFetches(), 1)
 	b.wait(betweenFetches)
 	ts.Check(t, b.idToken(second))
-	b.want(b.idToken(foreign), api.Unauthenticated, "signed with a key that GitLab")
+	b.want(b.idToken(foreign), run.Unauthenticated, "signed with a key that GitLab")
 	b.count("key fetches", b.lab.KeyFetches(), 2)
 
 	// After a day a withdrawn key is dropped, but only once GitLab has said so.
@@ -335,6 +336,6 @@ func TestKeysAreFetchedSparingly(t *testing.T) {
 	ts.Check(t, b.idToken(second))
 	b.lab.FailIdentity(0)
 	b.wait(betweenFetches)
-	b.want(b.idToken(second), api.Unauthenticated, "signed with a key that GitLab")
+	b.want(b.idToken(second), run.Unauthenticated, "signed with a key that GitLab")
 	b.count("key fetches", b.lab.KeyFetches(), 4)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-jose/go-jose/v4"
 
-	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // idTokens checks the tokens that a job gets from id_tokens, with GitLab's public keys.
@@ -34,12 +34,12 @@ type jobClaims struct {
 }
 
 func refuseIDToken(format string, args ...any) error {
-	return api.Errorf(api.Unauthenticated, "PTB_ID_TOKEN "+format, args...)
+	return run.Errorf(run.Unauthenticated, "PTB_ID_TOKEN "+format, args...)
 }
 
-func (i *idTokens) check(ctx context.Context, raw string) (none api.Caller, err error) {
+func (i *idTokens) check(ctx context.Context, raw string) (none run.Caller, err error) {
 	if i.audience == "" {
-		return none, api.Errorf(api.Forbidden, "`ptb serve` accepts no ID tokens until its admin sets public_url in [serve]; without PTB_ID_TOKEN, ptb uses the job's CI_JOB_TOKEN")
+		return none, run.Errorf(run.Forbidden, "`ptb serve` accepts no ID tokens until its admin sets public_url in [serve]; without PTB_ID_TOKEN, ptb uses the job's CI_JOB_TOKEN")
 	}
 	token, err := i.verify(ctx, raw)
 	if err != nil {
@@ -51,7 +51,7 @@ func (i *idTokens) check(ctx context.Context, raw string) (none api.Caller, err 
 	if claims.JobProject != "" {
 		claims.Project, claims.ProjectPath = claims.JobProject, claims.JobProjectPath
 	}
-	caller := api.Caller{
+	caller := run.Caller{
 		Project: id(claims.Project), ProjectPath: claims.ProjectPath, ProjectURL: i.issuer + "/" + claims.ProjectPath,
 		Pipeline: id(claims.Pipeline), Job: id(claims.Job),
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/singleflight"
 
-	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 const (
@@ -26,7 +26,7 @@ type tokenHash [sha256.Size]byte
 
 // verdict is what GitLab's answer means for a token.
 type verdict struct {
-	caller api.Caller
+	caller run.Caller
 	err    error
 	until  time.Time
 }
@@ -51,7 +51,7 @@ func newJobTokens(gitlab *GitLab, projects []string, log logrus.FieldLogger, now
 	}
 }
 
-func (j *jobTokens) check(ctx context.Context, token string, from netip.Prefix) (api.Caller, error) {
+func (j *jobTokens) check(ctx context.Context, token string, from netip.Prefix) (run.Caller, error) {
 	hash := tokenHash(sha256.Sum256([]byte(token)))
 	if v, found := j.remembered(hash); found {
 		return v.caller, v.err
@@ -65,9 +65,9 @@ func (j *jobTokens) check(ctx context.Context, token string, from netip.Prefix) 
 	})
 	select {
 	case <-ctx.Done():
-		return api.Caller{}, ctx.Err()
+		return run.Caller{}, ctx.Err()
 	case result := <-lookup:
-		return result.Val.(api.Caller), result.Err
+		return result.Val.(run.Caller), result.Err
 	}
 }
 
@@ -78,29 +78,29 @@ func (j *jobTokens) remembered(hash tokenHash) (v verdict, found bool) {
 	return v, found && j.now().Before(v.until)
 }
 
-func (j *jobTokens) lookUp(ctx context.Context, token string, hash tokenHash, from netip.Prefix) (api.Caller, error) {
+func (j *jobTokens) lookUp(ctx context.Context, token string, hash tokenHash, from netip.Prefix) (run.Caller, error) {
 	done, err := j.limits.takeTurn(ctx, from)
 	if err != nil {
-		return api.Caller{}, err
+		return run.Caller{}, err
 	}
 	defer done()
-	refuse := func(err error, remember time.Duration) (api.Caller, error) {
+	refuse := func(err error, remember time.Duration) (run.Caller, error) {
 		j.admitted.Remove(hash)
 		j.refused.Add(hash, verdict{err: err, until: j.now().Add(remember)})
 		j.limits.refused(from)
 		j.log.WithField("from", from.Addr()).WithError(err).Info("a job token was refused")
-		return api.Caller{}, err
+		return run.Caller{}, err
 	}
 	caller, err := j.gitlab.job(ctx, token)
 	if rejectsToken(err) {
-		return refuse(api.Errorf(api.Unauthenticated, "GitLab at %s doesn't accept this CI_JOB_TOKEN (%v); a token works only while its job runs, "+
+		return refuse(run.Errorf(run.Unauthenticated, "GitLab at %s doesn't accept this CI_JOB_TOKEN (%v); a token works only while its job runs, "+
 			"and only on the GitLab that gitlab_url in [serve] names, so check PTB_URL and don't override the token", j.gitlab.url, err), rememberRefusal)
 	}
 	if err != nil {
 		j.log.WithError(err).Warn("asking GitLab about a job token failed")
 		failure := j.gitlab.failure(err)
 		j.limits.failed(failure)
-		return api.Caller{}, failure
+		return run.Caller{}, failure
 	}
 	if err := checkListed(j.projects, caller.ProjectPath); err != nil {
 		return refuse(err, rememberJob)

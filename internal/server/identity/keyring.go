@@ -12,7 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/singleflight"
 
-	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 const (
@@ -72,7 +72,7 @@ func (k *keyring) find(ctx context.Context, keyID string) (crypto.PublicKey, err
 	case after.err != nil:
 		return nil, after.err
 	case after.fetches == firstSeen:
-		return nil, api.Errorf(api.Busy, "PTB_ID_TOKEN is signed with a key that `ptb serve` doesn't know yet; it fetches GitLab's keys again within %s", betweenFetches)
+		return nil, run.Errorf(run.Busy, "PTB_ID_TOKEN is signed with a key that `ptb serve` doesn't know yet; it fetches GitLab's keys again within %s", betweenFetches)
 	}
 	return nil, refuseIDToken("is signed with a key that GitLab at %s doesn't have; check that PTB_URL is the server for this job's GitLab, and gitlab_url in its [serve]", k.gitlab.url)
 }

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
-	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // Only a lookup that admits no job is counted, so any number of good jobs can start at once. A count
@@ -57,7 +57,7 @@ func (l *limits) takeTurn(ctx context.Context, from netip.Prefix) (done func(), 
 	ctx, stop := context.WithTimeout(ctx, waitForTurn)
 	defer stop()
 	if l.turns.Acquire(ctx, 1) != nil {
-		return nil, api.Errorf(api.Busy, "`ptb serve` is waiting for GitLab to check the tokens of many other jobs")
+		return nil, run.Errorf(run.Busy, "`ptb serve` is waiting for GitLab to check the tokens of many other jobs")
 	}
 	if err := l.check(from); err != nil { // the lookups before this one may have reached a limit
 		l.turns.Release(1)
@@ -72,9 +72,9 @@ func (l *limits) check(from netip.Prefix) error {
 	usedUp := func(limiter *rate.Limiter) bool { return limiter.TokensAt(l.now()) < 1 }
 	switch own, counted := l.bySource.Get(from); {
 	case counted && usedUp(own):
-		return api.Errorf(api.Busy, "`ptb serve` has had too many bad tokens from %s, and checks no new ones from there for a moment; an ID token in PTB_ID_TOKEN has no such limit", from.Addr())
+		return run.Errorf(run.Busy, "`ptb serve` has had too many bad tokens from %s, and checks no new ones from there for a moment; an ID token in PTB_ID_TOKEN has no such limit", from.Addr())
 	case usedUp(l.overall) && !l.runners.Contains(from):
-		return api.Errorf(api.Busy, "`ptb serve` has had too many bad tokens, and checks no new ones for a moment; an ID token in PTB_ID_TOKEN has no such limit")
+		return run.Errorf(run.Busy, "`ptb serve` has had too many bad tokens, and checks no new ones for a moment; an ID token in PTB_ID_TOKEN has no such limit")
 	case usedUp(l.failures):
 		return l.lastFailure
 	}

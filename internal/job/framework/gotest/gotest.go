@@ -23,7 +23,9 @@ const oldest = "go1.19"
 type Framework struct{}
 
 // Describe implements framework.Framework.
-func (Framework) Describe() framework.Description { return framework.Description{Name: "go"} }
+func (Framework) Describe() framework.Description {
+	return framework.Description{Name: "go", Title: "Go", Command: "go test ./..."}
+}
 
 // List implements framework.Lister. It includes packages without tests, which
 // `go test` still builds, and counts in the coverage.

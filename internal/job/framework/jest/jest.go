@@ -17,7 +17,7 @@ type Framework struct{}
 
 // Describe implements framework.Framework.
 func (Framework) Describe() framework.Description {
-	return framework.Description{Name: "jest", Glob: "**/{__tests__/**/*,{*.,}{test,spec}}" + javascript.Extensions}
+	return framework.Description{Name: "jest", Title: "Jest", Command: "npx jest --ci", Glob: "**/{__tests__/**/*,{*.,}{test,spec}}" + javascript.Extensions}
 }
 
 // Prepare implements framework.Framework.

@@ -19,7 +19,7 @@ type Framework struct{}
 
 // Describe implements framework.Framework.
 func (Framework) Describe() framework.Description {
-	return framework.Description{Name: "phpunit", Glob: "**/*{Test.php,.phpt}"}
+	return framework.Description{Name: "phpunit", Title: "PHPUnit", Command: "vendor/bin/phpunit", Glob: "**/*{Test.php,.phpt}"}
 }
 
 // Prepare implements framework.Framework. The adapter enters as PHPUnit's bootstrap script, and hands the job's own back to PHPUnit.

@@ -19,7 +19,7 @@ type Framework struct{}
 
 // Describe implements framework.Framework.
 func (Framework) Describe() framework.Description {
-	return framework.Description{Name: "playwright", Glob: "**/*.{spec,test}" + javascript.Extensions, Cuts: true}
+	return framework.Description{Name: "playwright", Title: "Playwright", Command: "npx playwright test", Glob: "**/*.{spec,test}" + javascript.Extensions, Cuts: true}
 }
 
 // Prepare implements framework.Framework.

@@ -20,7 +20,7 @@ type Framework struct{}
 
 // Describe implements framework.Framework.
 func (Framework) Describe() framework.Description {
-	return framework.Description{Name: "pytest", Glob: "**/{test_*,*_test}.py", Warm: true, Cuts: true}
+	return framework.Description{Name: "pytest", Title: "pytest", Command: "pytest -q", Glob: "**/{test_*,*_test}.py", Warm: true, Cuts: true}
 }
 
 // Prepare implements framework.Framework. It names the plugin in the environment,

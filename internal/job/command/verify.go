@@ -1,0 +1,90 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"gitlab.com/ptb-ci/ptb/internal/human"
+	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
+	"gitlab.com/ptb-ci/ptb/internal/run"
+)
+
+// Verify fails unless the pipeline has a run, and in each run the nodes' latest
+// attempts have finished every file and passed. Groups' names narrow it to those runs.
+func Verify(ctx context.Context, coordinator run.Coordinator, groups []string, log joblog.Log) error {
+	standings, err := coordinator.Standings(ctx)
+	if err != nil {
+		return fmt.Errorf("reading this pipeline's runs: %w", err)
+	}
+	var names, skipped []string
+	var failures []error
+	for _, s := range standings {
+		names = append(names, s.Group)
+		if len(groups) == 0 || slices.Contains(groups, s.Group) {
+			failures = append(failures, verifyRun(s, log))
+		} else {
+			skipped = append(skipped, s.Group)
+		}
+	}
+	if len(names) == 0 {
+		return errors.New("no job of this pipeline has called ptb and joined a run, so no test is known to have run; see the test jobs' logs, and put `ptb verify` in a later stage than them")
+	}
+	for _, group := range groups {
+		if !slices.Contains(names, group) {
+			failures = append(failures, fmt.Errorf("this pipeline has no group %q, so none of its tests is known to have run; it has %s", group, human.Some(names)))
+		}
+	}
+	if len(skipped) > 0 {
+		log.Say("not checked, because of --group or PTB_GROUP: %s", human.Some(skipped))
+	}
+	return errors.Join(failures...)
+}
+
+// verifyRun puts a run's verdict into words.
+func verifyRun(s run.Standing, log joblog.Log) error {
+	findings, tally := findingsOf(s), s.Tally()
+	passedFiles := tally.Passed - s.Pieces.Passed
+	switch {
+	case tally.Verdict() == run.Green:
+		log.Say("%s: %s on %s, and all passed", s.Group, human.Count(s.Files, "file"), human.Count(len(s.Nodes), "node"))
+		for _, finding := range findings {
+			log.Warn("%v; the other nodes ran every file", finding)
+		}
+		return nil
+	case passedFiles != s.Files:
+		first := fmt.Errorf("%s: only %d of %s passed; once the nodes below have passed, retry this job", s.Group, passedFiles, human.Count(s.Files, "file"))
+		return errors.Join(first, errors.Join(findings...))
+	case s.NoCases:
+		return fmt.Errorf("%s: %w", s.Group, run.ErrNoCases)
+	}
+	return errors.Join(fmt.Errorf("%s hasn't passed; once the nodes below have passed, retry this job", s.Group), errors.Join(findings...))
+}
+
+// findingsOf lists what is amiss with a run's nodes.
+func findingsOf(s run.Standing) (findings []error) {
+	unclaimed := s.Files
+	for i, node := range s.Nodes {
+		files, who := node.Files, fmt.Sprintf("%s: node %d (job %d)", s.Group, i+1, node.Job)
+		unclaimed -= files.Parts
+		if node.Job == 0 {
+			findings = append(findings, fmt.Errorf("%s: node %d never called ptb", s.Group, i+1))
+		}
+		if files.Failed > 0 {
+			findings = append(findings, fmt.Errorf("%s has %s in batches that failed", who, human.Count(files.Failed, "file")))
+		} else if files.Faulted {
+			findings = append(findings, fmt.Errorf("%s failed outside any test case, or in a piece of a file; its log has the cause", who))
+		}
+		if unfinished := files.Parts - files.Passed - files.Failed; unfinished > 0 {
+			findings = append(findings, fmt.Errorf("%s has %s that it didn't finish, or couldn't report", who, human.Count(unfinished, "file")))
+		}
+	}
+	if left := s.Pieces.Parts - s.Pieces.Passed; left > 0 {
+		findings = append(findings, fmt.Errorf("%s: of the files that were cut, %s didn't pass, or didn't run", s.Group, human.Count(left, "piece")))
+	}
+	if unclaimed > 0 {
+		findings = append(findings, fmt.Errorf("%s: no node took %s", s.Group, human.Count(unclaimed, "file")))
+	}
+	return findings
+}

@@ -1,0 +1,77 @@
+package node
+
+import (
+	"context"
+	"fmt"
+
+	"gitlab.com/ptb-ci/ptb/internal/human"
+	"gitlab.com/ptb-ci/ptb/internal/job/framework"
+	"gitlab.com/ptb-ci/ptb/internal/job/heartbeat"
+	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/job/junit"
+	"gitlab.com/ptb-ci/ptb/internal/job/slot"
+	"gitlab.com/ptb-ci/ptb/internal/job/summary"
+	"gitlab.com/ptb-ci/ptb/internal/run"
+)
+
+// enter joins the run, and returns what the node's slots share. It returns that even with an error.
+func (n Node) enter(ctx context.Context, listing jobfiles.Listing, suite framework.Description) (*slot.Node, error) {
+	admission, joinErr := n.join(ctx, listing.Files, suite)
+	presence := n.Presence
+	if !admission.Indexed {
+		presence = nil
+	}
+	shared := &slot.Node{
+		Settings: n.Settings, Mode: n.Mode, Job: n.Job, Listing: listing, Admission: admission, Alone: joinErr != nil,
+		Coordinator: n.Coordinator, Heart: heartbeat.New(n.Coordinator, n.Place, presence, n.Clock),
+		Checkout: n.checkout(), Reports: n.reports(listing), Log: n.Log, Remarks: &summary.Remarks{}, Summary: n.Summary, Clock: n.Clock,
+	}
+	if shared.Alone {
+		if err := slot.GoOnAlone(ctx, joinErr, n.RunAll, n.Log); err != nil {
+			return shared, err
+		}
+	}
+	name, page := fmt.Sprintf("node %d of %d of %s", n.Place.Node, n.Place.Nodes, n.Place.Group), n.page(admission)
+	n.Summary.Begin(name, page)
+	if len(listing.Files) == 0 {
+		n.Summary.Idle("no file is selected, which PTB_ALLOW_EMPTY allows")
+	}
+	if !shared.Alone {
+		n.Log.Say("%s, in %s mode (ptb %s); %s in all, %d new", name, n.Mode, n.Version, human.Count(len(listing.Files), "file"), admission.NewFiles)
+		page.Say(n.Log)
+	}
+	for _, warning := range admission.Warnings {
+		n.Log.Warn("%s", warning)
+	}
+	return shared, nil
+}
+
+// join sends only a digest of the files at first, since most nodes find the run seeded.
+func (n Node) join(ctx context.Context, files []run.File, suite framework.Description) (run.Admission, error) {
+	accounted := suite.Name != ""
+	request := run.Join{
+		Place: n.Place, Worker: n.Worker, Mode: n.Mode, Dir: n.Dir, TimingsKey: n.TimingsKey, Sizing: run.Sizing{Policy: n.Policy, Warm: suite.Warm},
+		Accounted: accounted, Cut: accounted && n.Cut, FailFast: n.FailFast > 0, Commit: n.CI.Commit, Ref: n.CI.Ref,
+		JobName: n.Job.Name, PipelineCreated: n.Job.PipelineCreated, Presence: n.Presence, Digest: run.Digest(files),
+	}
+	if !n.Job.Began.IsZero() {
+		request.Setup = n.Clock.Since(n.Job.Began).Seconds()
+	}
+	admission, err := n.Coordinator.Join(ctx, request)
+	if run.CodeOf(err) == run.NeedFiles {
+		request.Digest, request.Files = nil, files
+		admission, err = n.Coordinator.Join(ctx, request)
+	}
+	if err != nil {
+		return run.Admission{}, err
+	}
+	return admission, nil
+}
+
+func (n Node) reports(listing jobfiles.Listing) *slot.Reports {
+	r := &slot.Reports{Reports: jobfiles.Reports{Checkout: n.checkout(), Declared: n.Job.Reports, Chosen: n.Reports}, Log: n.Log}
+	if r.Expected() {
+		r.Listed = junit.NewMatcher(listing.Paths())
+	}
+	return r
+}

@@ -1,0 +1,100 @@
+package process
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// Stopped is an error that ends the node with an exit code of its own.
+type Stopped struct {
+	Code   int
+	Reason error
+}
+
+func (s Stopped) Error() string { return s.Reason.Error() }
+
+// Signalled is the cause of a context that a signal ended.
+type Signalled struct{ syscall.Signal }
+
+func (s Signalled) Error() string { return "stopped by a signal: " + s.String() }
+
+// Code is what a shell gives a process that the signal has killed.
+func (s Signalled) Code() int { return 128 + int(s.Signal) }
+
+var endingSignals = []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT}
+
+// SignalLag is how much later than another process one may hear of a signal that the runner sends to both.
+const SignalLag = 200 * time.Millisecond
+
+// UntilSignal is a context that ends with the first signal that would end this process.
+func UntilSignal(ctx context.Context) (context.Context, func()) {
+	ctx, stop := context.WithCancelCause(ctx)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, endingSignals...)
+	go func() {
+		select {
+		case s := <-signals:
+			stop(Signalled{s.(syscall.Signal)})
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() { signal.Stop(signals); stop(nil) }
+}
+
+// Output is where a process writes.
+type Output struct{ Stdout, Stderr *os.File }
+
+// Command prepares a command that gets the signal which ends the context.
+func Command(ctx context.Context, args, env []string, out Output) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	if errors.Is(cmd.Err, exec.ErrDot) {
+		cmd.Err = nil // the job may have "." on its PATH
+	}
+	cmd.Env = append(os.Environ(), env...)
+	cmd.Stdin = os.Stdin
+	cmd.Stdout, cmd.Stderr = out.Stdout, out.Stderr
+	cmd.Cancel = func() error {
+		s, _ := errors.AsType[Signalled](context.Cause(ctx))
+		return cmd.Process.Signal(cmp.Or(s.Signal, syscall.SIGTERM))
+	}
+	return cmd
+}
+
+// Run returns the exit code. An error means that the process didn't start, or that a signal has stopped ptb.
+func Run(ctx context.Context, cmd *exec.Cmd) (int, error) {
+	err, code := cmd.Run(), 0
+	if cmd.ProcessState != nil {
+		code = exitCode(cmd.ProcessState)
+	}
+	if slices.Contains(endingSignals, os.Signal(syscall.Signal(code-128))) {
+		select {
+		case <-ctx.Done():
+		case <-time.After(SignalLag):
+		}
+	}
+	switch s, wasSignalled := errors.AsType[Signalled](context.Cause(ctx)); {
+	case wasSignalled:
+		return 0, Stopped{cmp.Or(code, s.Code()), s}
+	case errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist):
+		return 0, Stopped{127, err}
+	case cmd.ProcessState == nil:
+		return 0, Stopped{126, err}
+	}
+	return code, nil
+}
+
+// exitCode is what a shell would give.
+func exitCode(state *os.ProcessState) int {
+	if status := state.Sys().(syscall.WaitStatus); status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return state.ExitCode()
+}

@@ -1,0 +1,113 @@
+// Package settings reads what a job asks of ptb, from its PTB_ variables and from flags.
+// The driver and the commands inside a job read them by the same rules.
+package settings
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/job/framework"
+	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/run"
+)
+
+// Settings say which files a job wants, and how it shares them.
+type Settings struct {
+	Server
+	Framework framework.Framework // nil for any other command
+
+	Selection jobfiles.Selection
+	// ExcludesFolder says that a pattern to leave out was written with a leading dot, as in ./e2e.
+	ExcludesFolder bool
+	Dir            string    // that the files are relative to, from the top of the checkout
+	Place          run.Place // the group or the node that the job states. After For, the whole place
+	// WholeInMatrix says that the job is one of a matrix, and shares its files with no other. For sets it.
+	WholeInMatrix bool
+
+	Policy     string // as policy.Parse reads it; empty for the admin's
+	TimingsKey string
+	RunAll     bool // if the coordinator is away
+
+	Cut          bool
+	KeepWhole    []string // patterns
+	RetryTests   int      // how many more times a failed case may run
+	FailFast     int      // the run's failures at which the node stops; 0 for never
+	ReplayFailed bool
+
+	Reports  []string // patterns
+	Accept   []int    // exit codes that count as success
+	NoAppend bool     // leave the files to PTB_FILES and PTB_FILES_PATH
+
+	// The driver and the cancellation index judge these, so they are kept as they are written.
+	Mode                      run.Mode
+	Interruptible, AutoCancel string
+}
+
+// Server says how a job reaches its coordinator.
+type Server struct {
+	Socket   string // of the driver, which wins over the URL
+	URL      string
+	IDToken  string
+	RetryFor time.Duration
+}
+
+// UnderDriver reports whether the driver answers the job.
+func (s Server) UnderDriver() bool { return s.Socket != "" }
+
+// Base is the server's address for a link, or empty if the job has no valid one.
+func (s Server) Base() string {
+	base, err := api.ParseURL(s.URL)
+	if err != nil {
+		return ""
+	}
+	return strings.TrimRight(base.String(), "/")
+}
+
+// Selects reports whether the job names its tests.
+func (s Settings) Selects() bool { return len(s.Selection.Glob) > 0 || s.Selection.List != "" }
+
+// For completes the settings with what is known of the job, and checks those that depend on each other.
+func (s Settings) For(job run.Job) (Settings, error) {
+	mistakes := []error{s.Selection.Check()}
+	dir := path.Clean(strings.TrimPrefix(path.Clean(s.Dir)+"/", job.Checkout+"/"))
+	if !filepath.IsLocal(dir) {
+		mistakes = append(mistakes, fmt.Errorf("PTB_DIR is %q, which is outside the checkout; give its path from the top of the repository", s.Dir))
+	}
+	s.Dir = dir
+
+	if s.Place.Node > 0 && s.Place.Group == "" {
+		mistakes = append(mistakes, errors.New(`--node (PTB_NODE) needs --group (PTB_GROUP), to name the jobs that share the files, as in --group "e2e $BROWSER" --node $SHARD/3`))
+	}
+	s.Place.Group = cmp.Or(s.Place.Group, job.Group)
+	if s.Place.Node == 0 {
+		s.Place.Node, s.Place.Nodes = job.Node, job.Nodes
+		s.WholeInMatrix = job.InMatrix
+	}
+
+	if file := s.Selection.Annotations; file != "" && !path.IsAbs(file) {
+		s.Selection.Annotations = path.Join(job.Checkout, file)
+	}
+	if s.RetryTests > 0 && s.Framework == nil {
+		mistakes = append(mistakes, errors.New("--retry-tests (PTB_RETRY_TESTS) needs --framework, which tells ptb the cases that failed"))
+	}
+	return s, errors.Join(mistakes...)
+}
+
+// CheckCutting is for `ptb queue` and `ptb split`. The driver's own modes never cut, and ignore PTB_CUT.
+func (s Settings) CheckCutting(mode run.Mode) error {
+	switch {
+	case !s.Cut:
+		return nil
+	case s.Framework == nil || !s.Framework.Describe().Cuts:
+		return errors.New("--cut (PTB_CUT) needs --framework pytest, rspec, minitest or playwright")
+	case mode != run.Queue:
+		return errors.New("--cut (PTB_CUT) needs `ptb queue`, since a node puts cases back in the queue")
+	}
+	return nil
+}

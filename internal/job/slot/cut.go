@@ -1,0 +1,121 @@
+package slot
+
+import (
+	"context"
+	"time"
+
+	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/job/framework"
+	"gitlab.com/ptb-ci/ptb/internal/job/ledger"
+	"gitlab.com/ptb-ci/ptb/internal/run"
+)
+
+// Between two cases a slot thinks of cutting at most this often, so that a file of many quick cases isn't slowed.
+const thinkEvery = 50 * time.Millisecond
+
+// found follows the listing of a file's cases.
+func (t *turn) found(event framework.Event) {
+	t.thought = time.Time{}
+	for _, f := range t.ledger.Named(event.File) {
+		// Sizes stand in for guesses in a first run. A framework that can be cut only now has nothing better to go by.
+		if t.batch.Expected == 0 && t.warm() && len(f.Guess.Cases) == 0 {
+			f.Plan.DistrustGuess()
+		}
+	}
+}
+
+// asked returns the cases of a file that the adapter must leave out.
+func (t *turn) asked(ctx context.Context, event framework.Event) []string {
+	files := t.ledger.Named(event.File)
+	if len(files) == 0 || files[0].Plan == nil {
+		return nil
+	}
+	f := files[0]
+	if t.Clock.Since(t.thought) > thinkEvery {
+		t.cut(ctx, f)
+	}
+	if t.mustStop() {
+		f.Plan.Abandon()
+	}
+	dropped := f.Plan.Answer(event.Case, t.Clock.Now())
+	if !t.warm() {
+		f.Plan.StartAll()
+	}
+	return dropped
+}
+
+// tick is what a slot that cuts does every second, whatever the tests are doing.
+func (t *turn) tick(ctx context.Context) {
+	for _, f := range t.ledger.InHand() {
+		if t.warm() {
+			t.cut(ctx, f)
+		}
+	}
+	t.tellProgress()
+}
+
+// mayCut reports whether any of a file could yet be put back.
+func (t *turn) mayCut(f *ledger.File) bool {
+	if !t.cuts || t.oneBatch || f.Ended() || t.mustStop() || t.suite.keepWhole.Cover(f.Name) || len(t.ledger.Named(f.Real)) > 1 {
+		return false
+	}
+	return f.Plan == nil || f.Plan.HasWaiting() && f.Plan.Nameable
+}
+
+// cut puts back some of a file's cases if they would keep the slot too long.
+func (t *turn) cut(ctx context.Context, f *ledger.File) {
+	defer func() { t.thought = t.Clock.Now() }()
+	if f.Plan == nil || !t.mayCut(f) {
+		return
+	}
+	left, later := t.estimate(f), t.held(f)
+	// The other nodes have worked on since the last news. Only if that calls for a cut is it worth asking again.
+	news := t.Heart.News()
+	guessed := news.Outlook
+	guessed.Seconds = max(0, guessed.Seconds-t.Clock.Since(news.At).Seconds()*float64(guessed.Nodes-1))
+	if held := left.Busy + left.Waiting; guessed.Nodes > 0 && held <= policy.MostToHold(guessed, held, later, f.Plan.Load) {
+		return
+	}
+	units := f.Plan.Waiting()
+	each := make([]float64, len(units))
+	for i, u := range units {
+		each[i] = left.Of(u)
+	}
+	if guessed.Nodes > 0 && len(policy.Cut(guessed, each, left.Busy, later, f.Plan.Load)) == 0 || !t.beatNow(ctx) || t.mustStop() {
+		return
+	}
+	var pieces []run.Piece
+	var gone []*ledger.Unit
+	for _, indexes := range policy.Cut(t.Heart.News().Outlook, each, left.Busy, later, f.Plan.Load) {
+		piece := run.Piece{File: f.Name}
+		for _, i := range indexes {
+			piece.Cases = append(piece.Cases, units[i].Names...)
+			piece.Seconds += each[i]
+			gone = append(gone, units[i])
+		}
+		pieces = append(pieces, piece)
+	}
+	if len(pieces) > 0 {
+		t.putBack(ctx, f, pieces, gone)
+	}
+}
+
+// putBack drops the units, unless the node is to run everything anyway. If it can't be sure that
+// the pieces are stored, it is red, and its retry replays whatever isn't in a piece.
+func (t *turn) putBack(ctx context.Context, f *ledger.File, pieces []run.Piece, gone []*ledger.Unit) {
+	defer t.tellProgress()
+	if err := t.feed.putPiecesBack(ctx, t.progress(), pieces); err != nil {
+		t.cuts = false
+		if t.RunAll && run.CodeOf(err).Outage() {
+			return
+		}
+		t.halt("putting cases of %s back in the queue: %v", f.Name, err)
+	}
+	f.Cut = true
+	for _, u := range gone {
+		f.Plan.Drop(u)
+	}
+	for _, piece := range pieces {
+		t.Remarks.PutBack(piece)
+	}
+}

@@ -1,0 +1,114 @@
+package slot
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+
+	"gitlab.com/ptb-ci/ptb/internal/human"
+	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/job/process"
+	"gitlab.com/ptb-ci/ptb/internal/job/shell"
+	"gitlab.com/ptb-ci/ptb/internal/run"
+)
+
+// title is a batch's line in the log.
+func (f *feed) title(b *run.Batch) string {
+	title := fmt.Sprintf("batch %d: %s", b.Number, human.Count(len(b.Files), "file"))
+	switch {
+	case f.alone:
+		return "running all " + human.Count(len(b.Files), "remaining file")
+	case b.Piece && len(b.Selections) > 0:
+		title = fmt.Sprintf("batch %d: %s of %s", b.Number, human.Count(len(b.Selections[0].Only), "case"), b.Files[0])
+	case f.Mode == run.Split:
+		title = "this node's share: " + human.Count(len(b.Files), "file")
+	}
+	switch {
+	case b.Narrowed:
+		title += ", which didn't pass"
+	case b.Expected > 0:
+		title += ", about " + human.Seconds(b.Expected)
+	default:
+		title += ", with no timings yet to say how long"
+	}
+	if b.Replay {
+		title += ", replayed from an earlier attempt"
+	}
+	return title
+}
+
+// show runs the tests of a part in a collapsed section of the log, unless one process runs all of the slot's tests.
+// GitLab fixes whether a section is collapsed when it starts, so output that matters is repeated in an open one.
+func (n *Node) show(ctx context.Context, p part, warm bool, tests func(process.Output) (int, error)) (int, error) {
+	if n.Mode == run.Split {
+		n.Log.Say("%s", p.title)
+	}
+	if n.Mode == run.Split || warm {
+		return tests(process.Output{Stdout: os.Stdout, Stderr: os.Stderr})
+	}
+	output, err := newTee()
+	if err != nil {
+		return 0, err
+	}
+	id := fmt.Sprint("ptb_batch_", n.Remarks.NextSection())
+	end := sync.OnceFunc(n.Log.Section(id, true, p.title))
+	var showing sync.Mutex
+	showEnd := func(suffix, what string) {
+		showing.Lock()
+		defer showing.Unlock()
+		end()
+		defer n.Log.Section(id+suffix, false, fmt.Sprintf("batch %d %s; its output ended:", p.Batch, what))()
+		_, _ = n.Log.Write(output.tail())
+	}
+	// At the timeout a runner may kill the job, or stop passing its log on, so a batch that hangs is shown before that.
+	stopTimer := func() bool { return false }
+	if wait := n.Clock.Until(n.Job.Deadline); wait > 0 {
+		stopTimer = n.Clock.AfterFunc(wait, func() { showEnd("_late", "is still running, and the job's timeout is near") }).Stop
+	}
+	code, err := tests(output.Output)
+	stopTimer()
+	output.finish()
+	switch {
+	case ctx.Err() != nil && err != nil:
+		showEnd("_interrupted", "was interrupted")
+	case code != 0:
+		showEnd("_failed", fmt.Sprint("failed with exit code ", code))
+	}
+	end()
+	return code, err
+}
+
+// ShowBatches says what a retry has left out of its batches. If the node has failed it lists
+// them, so that someone without database access can repeat a failure that depends on order.
+func (s *Slot) ShowBatches(failed bool) {
+	batches, log := s.feed.handed, s.node.Log
+	if narrowed := slices.DeleteFunc(slices.Clone(batches), func(b *handed) bool { return !b.Narrowed }); len(narrowed) > 0 {
+		log.Say("--replay failed left out what an earlier attempt had passed in %s, so this job's reports and coverage lack those tests", human.Count(len(narrowed), "batch"))
+		s.node.Summary.Idle("an earlier attempt has passed all of this node's files")
+	}
+	if len(batches) == 0 || !failed {
+		return
+	}
+	room := 1 << 20 // GitLab cuts a log off at 4 MB by default
+	defer log.Section("ptb_batches", true, "this node's batches in order; to repeat them, give each line's files to the test command")()
+	for _, batch := range batches {
+		if len(batch.Files) == 0 {
+			continue
+		}
+		outcome := "didn't end"
+		if batch.exitCode != nil {
+			outcome = fmt.Sprint("exit code ", *batch.exitCode)
+		}
+		if len(batch.inPart) > 0 {
+			outcome += ", not all cases"
+		}
+		line := shell.Join(jobfiles.Delivery{Files: batch.Files, NotFiles: s.node.Listing.NotFiles}.Arguments())
+		if room -= len(line); room < 0 {
+			log.Say("the rest is too long for a log; `ptb batches --pipeline ID --node %d` prints it", s.node.Place.Node)
+			return
+		}
+		log.Say("batch %d (%s): %s", batch.Number, outcome, line)
+	}
+}

@@ -1,0 +1,140 @@
+package summary
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gitlab.com/ptb-ci/ptb/internal/human"
+	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
+	"gitlab.com/ptb-ci/ptb/internal/job/junit"
+	"gitlab.com/ptb-ci/ptb/internal/run"
+)
+
+// These keep a summary short enough to be read.
+const (
+	mostFailed, mostFlaky     = 10, 5
+	messageLines, longestLine = 6, 300
+	mostRepeated              = 5 // files that a command names
+)
+
+// finding is something that has failed.
+type finding struct {
+	what    string
+	message string
+	repeat  string // a command, if there is one
+}
+
+// findings keeps the first few.
+type findings struct {
+	first []finding
+	count int
+}
+
+// add calls describe only for one that will be shown.
+func (f *findings) add(most int, describe func() finding) {
+	if f.count++; f.count <= most {
+		f.first = append(f.first, describe())
+	}
+}
+
+func (f findings) say(log joblog.Log, label string) {
+	for _, one := range f.first {
+		log.Say("%s: %s", label, human.Text(one.what))
+		for _, line := range excerpt(one.message) {
+			log.Say("  %s", line)
+		}
+		if one.repeat != "" {
+			log.Say("  repeat: %s", one.repeat)
+		}
+	}
+	if more := f.count - len(f.first); more > 0 {
+		log.Say("%s: %d more, which the output above shows", label, more)
+	}
+}
+
+// excerpt keeps the first and the last lines of a message, since frameworks put the cause at one end and its place at the other.
+func excerpt(message string) (lines []string) {
+	for line := range strings.Lines(message) {
+		if line = strings.TrimRight(line, " \t\r\n"); line != "" {
+			lines = append(lines, fmt.Sprintf("%.*s", longestLine, strings.ReplaceAll(line, "\t", "  ")))
+		}
+	}
+	if len(lines) > messageLines+1 {
+		lines = slices.Replace(lines, messageLines/2, len(lines)-messageLines/2, "...")
+	}
+	return lines
+}
+
+// titleOf names a case, with its file unless the case's own name has that.
+func titleOf(file, name string) string {
+	if strings.HasPrefix(name, file) || strings.Contains(name, "/"+file) {
+		return name
+	}
+	return strings.Trim(file+": "+name, ": ")
+}
+
+// AddFile adds what a framework has said of a file. Repeat gives the command that runs a case again or, for one without a name, the whole file.
+func (s *Summary) AddFile(f run.FileResult, repeat func(run.CaseResult) string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case f.Outcome == run.Ignored:
+		s.unfinished--
+	case f.Outcome != run.Unended && len(f.Names(run.Stopped)) == 0:
+		s.ran(f.Path)
+	}
+	for _, c := range f.Cases {
+		s.cases += c.Count
+		switch c.Outcome {
+		case run.Skipped:
+			s.skipped += c.Count
+		case run.Failed:
+			s.failedCases++
+			s.failed.add(mostFailed, func() finding { return finding{what: titleOf(f.Path, c.Name), repeat: repeat(c)} })
+		case run.Flaky:
+			s.flaky.add(mostFlaky, func() finding {
+				return finding{fmt.Sprintf("%s failed, and then passed in retry %d", titleOf(f.Path, c.Name), c.PassedIn), c.Message, repeat(c)}
+			})
+		}
+	}
+	if f.Outcome == run.Broken {
+		s.failed.add(mostFailed, func() finding { return finding{what: f.Path + ", as a whole", repeat: repeat(run.CaseResult{})} })
+	}
+}
+
+// AddCommand adds a run of a command that has no adapter. The reading is nil if the job writes no report.
+// Repeat gives the command that runs some of the files again.
+func (s *Summary) AddCommand(d jobfiles.Delivery, code int, reading *jobfiles.Reading, repeat func(files []string) string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var report junit.Report
+	if reading != nil {
+		report = reading.Report
+		s.uncounted = s.uncounted || reading.Found == 0 || len(reading.Problems) > 0
+	}
+	s.ran(d.Files...)
+	s.cases += report.Cases
+	s.skipped += report.Skipped
+	s.failedCases += len(report.Failed)
+	add := func(what string, files []string) {
+		s.failed.add(mostFailed, func() finding {
+			if len(files) > mostRepeated {
+				return finding{what: what}
+			}
+			return finding{what: what, repeat: repeat(files)}
+		})
+	}
+	for _, c := range report.Failed {
+		files := d.Files
+		if c.File != "" {
+			files = []string{c.File}
+		}
+		add(cmp.Or(titleOf(cmp.Or(c.File, c.Class), c.Name), "a case without a name"), files)
+	}
+	if code != 0 && len(report.Failed) == 0 {
+		add(fmt.Sprintf("batch %d, with exit code %d: %s", d.Batch, code, human.Some(d.Files)), d.Files)
+	}
+}

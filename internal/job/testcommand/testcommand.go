@@ -1,0 +1,68 @@
+// Package testcommand runs the command of `ptb queue` or `ptb split` where no framework is named.
+// ptb then knows it only by its arguments, its exit code and its reports.
+package testcommand
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
+	"gitlab.com/ptb-ci/ptb/internal/job/process"
+	"gitlab.com/ptb-ci/ptb/internal/job/settings"
+	"gitlab.com/ptb-ci/ptb/internal/job/summary"
+	"gitlab.com/ptb-ci/ptb/internal/run"
+)
+
+// Command implements slot.Tests.
+type Command struct {
+	args       []string
+	accept     []int
+	noAppend   bool
+	hasReports bool
+}
+
+// New refuses a command that wouldn't get all of a batch's files.
+func New(args []string, s settings.Settings, job run.Job) (c Command, err error) {
+	c = Command{args: args, accept: s.Accept, noAppend: s.NoAppend, hasReports: len(s.Reports)+len(job.Reports) > 0}
+	if !c.noAppend {
+		if c.args, err = KeepFirstFile(args); err != nil {
+			return c, err
+		}
+	}
+	return c, c.checkNotBlind(s.UnderDriver() || c.hasReports)
+}
+
+// Parts implements slot.Tests.
+func (Command) Parts(d jobfiles.Delivery) []jobfiles.Delivery { return d.Parts() }
+
+// Run implements slot.Tests.
+func (c Command) Run(ctx context.Context, checkout jobfiles.Checkout, d jobfiles.Delivery, out process.Output) (int, error) {
+	args := c.args
+	if !c.noAppend {
+		args = slices.Concat(args, d.Arguments())
+	}
+	env := []string{"PTB_FILES=" + d.Words(), "PTB_FILES_PATH=" + checkout.FilesPath(), "PTB_BATCH=" + strconv.Itoa(d.Batch)}
+	code, err := process.Run(ctx, process.Command(ctx, args, env, out))
+	if slices.Contains(c.accept, code) {
+		code = 0
+	}
+	return code, err
+}
+
+// Repeat implements slot.Tests. There is no such command for tests that read the list which ptb writes.
+func (c Command) Repeat(checkout jobfiles.Checkout, d jobfiles.Delivery) string {
+	w := summary.WorkplaceIn(checkout.Root)
+	args := w.Portable(c.args)
+	switch command := strings.Join(args, " "); {
+	case strings.Contains(command, "PTB_FILES_PATH"):
+		return ""
+	case c.noAppend || strings.Contains(command, "PTB_FILES"):
+		args = append([]string{"env", "PTB_FILES=" + d.Words()}, args...)
+	}
+	if !c.noAppend {
+		args = append(args, w.Portable(d.Arguments())...)
+	}
+	return w.Line(args)
+}

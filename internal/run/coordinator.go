@@ -1,0 +1,112 @@
+package run
+
+import (
+	"context"
+	"time"
+)
+
+// Coordinator shares out the runs of one job's pipeline. Who is calling is fixed when it is made, and is in no request.
+//
+// Every call can be repeated or arrive late, and then changes nothing. Every error has a Code.
+type Coordinator interface {
+	// Join seeds the run if no node has yet, checks that this node agrees with the others, and shuts out the node's older attempts.
+	Join(context.Context, Join) (Admission, error)
+	// Next saves a batch's result and gives the next batch: first those of earlier attempts, then new claims.
+	Next(context.Context, Step) (Reply, error)
+	// Heartbeat says that the node is alive, or how it has ended. A node can do without its answer.
+	Heartbeat(context.Context, Heartbeat) (Prospect, error)
+	// PutBack stores pieces of the batch in hand, all or none.
+	PutBack(context.Context, PutBack) (Prospect, error)
+	// Fail records that the node has failed in a way that no one batch accounts for, as in a suite's last hook.
+	// The run then can't pass, and a retry of the node replays all of its batches.
+	Fail(context.Context, Place) error
+	// Standings says how far each run of the pipeline has got, in the order of the groups' names.
+	Standings(context.Context) ([]Standing, error)
+}
+
+// Join enters an attempt, which is one job, in its run.
+type Join struct {
+	Place
+	// Worker is a random name for this call of ptb. It tells a repeated join from a second call in the same job, which is refused.
+	Worker     string `json:"worker"`
+	Mode       Mode   `json:"mode"`
+	Dir        string `json:"dir,omitempty"`         // the folder that the files are relative to
+	TimingsKey string `json:"timings_key,omitempty"` // empty for the group's name
+	Sizing
+
+	// Accounted says that a framework accounts for each file.
+	Accounted bool `json:"accounted,omitempty"`
+	// Cut lets nodes put cases back. It needs Accounted and queue mode, and all nodes must agree on it.
+	Cut bool `json:"cut,omitempty"`
+	// FailFast asks for the files that are likely to fail to go first.
+	FailFast bool `json:"fail_fast,omitempty"`
+
+	// The job's own word counts for these. They only tell which failures belong together.
+	Commit string `json:"commit,omitempty"`
+	Ref    string `json:"ref,omitempty"`
+
+	// These count only if the Caller lacks them.
+	JobName         string    `json:"job_name"`
+	PipelineCreated time.Time `json:"pipeline_created_at"`
+
+	Setup    float64   `json:"setup_seconds,omitempty"` // how long the job has run so far
+	Presence *Presence `json:"presence,omitempty"`
+
+	// A node sends the digest of its files first, and the files only after the error NeedFiles.
+	Digest []byte     `json:"digest,omitempty"`
+	Files  List[File] `json:"files,omitempty"` // in bytewise order, each once
+}
+
+// Sizing says how a node's batches are to be sized.
+type Sizing struct {
+	Policy string `json:"policy,omitempty"` // as PTB_POLICY takes it; empty for the admin's
+	Warm   bool   `json:"warm,omitempty"`   // one process serves the node, so a batch costs no start-up
+}
+
+// Admission is what an attempt learns when it joins.
+type Admission struct {
+	NewFiles int `json:"new_files"` // the run's files that had no history
+	Replays  int `json:"replays"`   // the batches that the node's earlier attempts claimed
+	// Suspects have failed on this commit. A result says which of them have now passed.
+	Suspects []Case `json:"suspects,omitempty"`
+	// Page is the signed link to the run's page. It is relative to the server's address if the admin hasn't set public_url.
+	Page string `json:"page,omitempty"`
+	// Indexed says that the cancellation index follows the job, which should then repeat its Presence every minute.
+	Indexed  bool     `json:"indexed,omitempty"`
+	Warnings []string `json:"warnings,omitempty"` // about that Presence
+}
+
+// Step gives the result of one batch, and asks for the batch that follows it.
+// It says all that a coordinator needs, so that any of its processes can answer.
+type Step struct {
+	Place
+	After  int     `json:"after"`            // the number of the batch that has just ended, or 0 at the start
+	Result *Result `json:"result,omitempty"` // of that batch
+	Sizing
+
+	// A coordinator that has fewer batches or pieces on record than these has lost some.
+	Replays int `json:"replays,omitempty"`  // as the admission gave it
+	PutBack int `json:"put_back,omitempty"` // the pieces that this attempt knows to be stored
+
+	Files        int      `json:"files"`                   // in the run. A large run's calls get more time
+	SecondsLeft  *float64 `json:"seconds_left,omitempty"`  // until the node's tests must have ended; nil for no limit
+	FailFast     int      `json:"fail_fast,omitempty"`     // stop once the run has this many failures; 0 for never
+	ReplayFailed bool     `json:"replay_failed,omitempty"` // replay only what didn't pass
+}
+
+// Reply answers a step.
+type Reply struct {
+	// Batch is nil if the node is to wait, or once it has left the run. Only a node that has left may be green.
+	Batch *Batch `json:"batch,omitempty"`
+	// Wait asks the node to repeat the step soon, since another could still put cases back.
+	Wait bool `json:"wait,omitempty"`
+	// Warning says why nothing was learned from the result. That never stops a node.
+	Warning string `json:"warning,omitempty"`
+}
+
+// PutBack hands some cases of the batch in hand back to the queue.
+type PutBack struct {
+	Place
+	Progress
+	Pieces List[Piece] `json:"pieces"`
+}
