@@ -8,7 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/database"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 	"gitlab.com/ptb-ci/ptb/schema"
 )
@@ -19,13 +20,9 @@ const usualFiles, usualNodes = 22_000, 50
 func durable(b *testing.B, site *ts.Site) *group {
 	db := site.Database(b)
 	db.URL = db.Direct
-	g := newGroup(b, db, Queue, usualNodes, usualFiles)
+	g := newGroup(b, db, run.Queue, usualNodes, usualFiles)
 	db.Exec(b, "VACUUM ANALYZE")
 	return g
-}
-
-func (g *group) connect() *pgx.Conn {
-	return ts.Must(pgx.ConnectConfig(g.Context(), g.store.config))(g)
 }
 
 func medianMs(times []time.Duration) float64 {
@@ -74,10 +71,10 @@ func BenchmarkSeed(b *testing.B) {
 
 // claimTimes drains a fresh run with one node of many, over a pool, and times each claim.
 func (g *group) claimTimes() (times []time.Duration) {
-	g.attempt.Pipeline, g.attempt.Policy = lastID.Add(1), ts.Must(policy.Parse("fixed"))(g)
+	g.attempt.Pipeline, g.attempt.Policy = lastID.Add(1), "fixed"
+	g.store.DB = ts.Must(database.OpenPool(g.db.URL, time.Minute))(g)
+	defer g.store.DB.Close()
 	n := g.join(1)
-	n.store = ts.Must(OpenPool(g.db.URL, time.Minute))(g)
-	defer n.store.Close()
 	for files := []string{}; files != nil; {
 		times = append(times, timed(func() { files = g.run(n) }))
 	}
@@ -114,9 +111,9 @@ func BenchmarkBytesPerAssignment(b *testing.B) {
 	const runs = 60
 	g := durable(b, ts.Plain.Private(b, "autovacuum=off"))
 	partition := schema.Partition(g.attempt.PipelineCreated)
-	for run := range runs {
+	for i := range runs {
 		g.attempt.Pipeline = lastID.Add(1)
-		if g.drainAll(); run%5 == 4 {
+		if g.drainAll(); i%5 == 4 {
 			g.db.Exec(b, "VACUUM")
 		}
 	}
@@ -132,11 +129,14 @@ func BenchmarkBytesPerAssignment(b *testing.B) {
 func timeRuns(b *testing.B, site *ts.Site, files, nodes int, warm bool) (ms float64) {
 	db := site.Database(b)
 	db.URL = db.Direct
-	g := newGroup(b, db, Queue, nodes, files)
-	g.store.retryFor, g.accounted, g.attempt.Policy.Warm = 5*time.Minute, warm, warm
-	if !warm {
+	g := newGroup(b, db, run.Queue, nodes, files)
+	g.retryFor(5 * time.Minute)
+	g.attempt.Accounted, g.attempt.Warm = warm, warm
+	if warm {
+		g.store.DB.LingerFor(2 * time.Minute)
+	} else {
 		// These batches take no time. So a run of few nodes would keep its connections, and one that fills the server would not.
-		g.store.lingering.noRoom = time.Now().Add(time.Hour)
+		g.store.DB.LingerFor(0)
 	}
 	var times []time.Duration
 	var batches [][]string

@@ -1,19 +1,18 @@
 package balance
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"reflect"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
@@ -21,7 +20,7 @@ func TestConcurrentNodesGetEachFileOnce(t *testing.T) {
 	ts.EachBackend(t, func(t *testing.T, backend ts.Backend) {
 		db := backend.Database(t)
 		db.Exec(t, "DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET default_transaction_isolation = ''repeatable read''', current_database()); END $$")
-		for _, mode := range []Mode{Split, Queue} {
+		for _, mode := range []run.Mode{run.Split, run.Queue} {
 			g := newGroup(t, db, mode, 20, 2000)
 			g.expectEachFileOnce(g.drainAll()...)
 		}
@@ -35,28 +34,31 @@ func TestClaimSQLTakesWhatThePolicyTakes(t *testing.T) {
 	t.Parallel()
 	db, rng := ts.Plain.Database(t), rand.New(rand.NewPCG(1, 1))
 	for round := range 12 {
-		g := newGroup(t, db, Queue, 4, 150)
+		g := newGroup(t, db, run.Queue, 4, 150)
 		history := map[string]policy.Timing{}
 		for path, f := range g.seconds {
 			history[path] = policy.Timing{Seconds: f.Seconds}
 		}
 		for i := range rng.IntN(100) {
-			g.attempt.Files = append(g.attempt.Files, policy.File{Path: fmt.Sprintf("spec/new/%03d", i), Size: rng.Int64N(900)})
+			g.attempt.Files = append(g.attempt.Files, run.File{Path: fmt.Sprintf("spec/new/%03d", i), Size: rng.Int64N(900)})
 		}
-		files := slices.Clone(g.attempt.Files)
+		var files []policy.File
+		for _, f := range g.attempt.Files {
+			files = append(files, policy.File{Path: f.Path, Size: f.Size})
+		}
 		policy.Guess(files, history)
 		var queue []policy.File
 		for _, i := range (policy.Policy{}).Order(files, 4) {
 			files[i].Seconds = float64(float32(files[i].Seconds))
 			queue = append(queue, files[i])
 		}
-		n, conn := g.join(1), ts.Must(pgx.ConnectConfig(t.Context(), g.store.config))(t)
+		n, conn := g.join(1), g.connect()
 		for len(queue) > 0 {
 			claim := policy.Claim{Budget: rng.Float64() * 200, Longest: []float64{math.MaxFloat32, 10}[rng.IntN(2)], Overshoot: round%4 == 0}
 			var want []policy.File
 			want, queue = claim.Take(queue)
 			var got []string
-			c := &call{Step: n.step}
+			c := n.call()
 			ts.Check(t, c.read(t.Context(), conn))
 			if b := ts.Must(c.take(t.Context(), conn, claim, false))(t); b != nil {
 				n.step.After, got = b.Number, b.Files
@@ -71,19 +73,19 @@ func TestClaimSQLTakesWhatThePolicyTakes(t *testing.T) {
 
 func TestRetryReplaysThenDrains(t *testing.T) {
 	ts.EachBackend(t, func(t *testing.T, backend ts.Backend) {
-		g := newGroup(t, backend.Database(t), Queue, 3, 300)
+		g := newGroup(t, backend.Database(t), run.Queue, 3, 300)
 		first := g.join(1)
 		had := [][]string{g.run(first), g.run(first)}
 		for path := range g.seconds {
-			g.seconds[path] = FileResult{Seconds: 1}
+			g.seconds[path] = policy.Reported{Seconds: 1}
 		}
 		ts.Check(t, g.store.Import(t.Context(), g.attempt.Project, "rspec", g.seconds))
 
 		retry := g.join(1)
-		if _, err := first.Next(t.Context()); !errors.Is(err, ErrShutOut) {
+		if _, err := first.Next(t.Context()); run.CodeOf(err) != run.ShutOut {
 			t.Errorf("the older attempt got %v", err)
 		}
-		if _, err := g.store.Join(t.Context(), first.attempt); !errors.Is(err, ErrShutOut) {
+		if _, err := first.coordinator.Join(t.Context(), first.join); run.CodeOf(err) != run.ShutOut {
 			t.Errorf("the older attempt joined again: %v", err)
 		}
 		got := g.drain(retry)
@@ -98,7 +100,7 @@ func TestTheLastNodeMayNotLeaveFilesBehind(t *testing.T) {
 	ts.EachBackend(t, func(t *testing.T, backend ts.Backend) {
 		db := backend.Database(t)
 		for range 5 {
-			g := newGroup(t, db, Queue, 4, 100)
+			g := newGroup(t, db, run.Queue, 4, 100)
 			g.attempt.Deadline = time.Now()
 			outcomes := make(chan error)
 			for i := range 4 {
@@ -114,7 +116,7 @@ func TestTheLastNodeMayNotLeaveFilesBehind(t *testing.T) {
 					failures = append(failures, err)
 				}
 			}
-			if len(failures) != 1 || !errors.Is(failures[0], ErrOutOfTime) {
+			if len(failures) != 1 || run.CodeOf(failures[0]) != run.OutOfTime {
 				t.Errorf("exactly one node should fail: %v", failures)
 			}
 		}
@@ -123,50 +125,38 @@ func TestTheLastNodeMayNotLeaveFilesBehind(t *testing.T) {
 
 func TestLockedIsNotDrained(t *testing.T) {
 	t.Parallel()
-	g := newGroup(t, ts.Plain.Database(t), Queue, 1, 20)
+	g := newGroup(t, ts.Plain.Database(t), run.Queue, 1, 20)
 	n, other := g.join(1), ts.Must(pgx.Connect(t.Context(), g.db.Direct))(t)
 	ts.Must(other.Exec(t.Context(), "BEGIN; SELECT FROM test_balancing_assignments FOR UPDATE"))(t)
-	time.AfterFunc(300*time.Millisecond, func() { _ = other.Close(t.Context()) })
+	var messages int
+	g.db.Proxy.Judge(func([]byte) ts.Fault {
+		if messages++; messages == 50 { // by now the node has found nothing several times, and hasn't left
+			_ = other.Close(t.Context())
+		}
+		return ts.Pass
+	})
 	g.expectEachFileOnce(g.drain(n)...)
 }
 
 func TestABrokenNodeStops(t *testing.T) {
 	t.Parallel()
-	g := newGroup(t, ts.Plain.Database(t), Queue, 4, 400)
+	g := newGroup(t, ts.Plain.Database(t), run.Queue, 4, 400)
 	broken := g.join(1)
 	var had [][]string
 	for range 3 {
 		had = append(had, ts.Must(broken.Next(t.Context()))(t).Files)
-		broken.Finish(Result{ExitCode: 1, Seconds: 0.5})
+		broken.Finish(run.Result{ExitCode: 1, Seconds: 0.5})
 	}
-	if _, err := broken.Next(t.Context()); !errors.Is(err, ErrBroken) {
+	if _, err := broken.Next(t.Context()); run.CodeOf(err) != run.BrokenNode {
 		t.Errorf("got %v", err)
 	}
 	g.expectEachFileOnce(append(had, g.drain(g.join(2))...)...)
 }
 
-func TestNodesMustAgree(t *testing.T) {
-	t.Parallel()
-	g := newGroup(t, ts.Plain.Database(t), Queue, 2, 5)
-	first := g.attempt
-	g.join(1)
-	for want, change := range map[string]func(*Attempt){
-		"this one says 3": func(a *Attempt) { a.Nodes = 3 },
-		"in split mode":   func(a *Attempt) { a.Mode = Split },
-		`Only here: "z". Only there: "spec/features/area_000/thing_000000_spec.rb".`: func(a *Attempt) { a.Files = append(a.Files[1:5:5], policy.File{Path: "z"}) },
-	} {
-		g.attempt = first
-		change(&g.attempt)
-		if _, err := g.tryJoin(2); !errors.Is(err, ErrMismatch) || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-	}
-}
-
 func TestProjectsAreApartEvenWithOnePipelineID(t *testing.T) {
 	t.Parallel()
 	db := ts.Plain.Database(t)
-	a, b := newGroup(t, db, Queue, 1, 30), newGroup(t, db, Queue, 1, 30)
+	a, b := newGroup(t, db, run.Queue, 1, 30), newGroup(t, db, run.Queue, 1, 30)
 	b.attempt.Pipeline = a.attempt.Pipeline
 	a.expectEachFileOnce(a.drainAll()...)
 	b.expectEachFileOnce(b.drainAll()...)

@@ -1,28 +1,29 @@
 package balance
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"reflect"
 	"slices"
-	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+
 	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 // A runner makes up the result of a node's batch.
-type runner func(n *Node, b *Batch) Result
+type runner func(n *testNode, b *run.Batch) run.Result
 
 // played is a pipeline that has ended.
 type played struct {
 	run     runRow
 	guesses map[string]float64
-	batches [][]*Batch // by node, counted from 0
-	seconds []float64  // the same
+	batches [][]*run.Batch // by node, counted from 0
+	seconds []float64      // the same
 }
 
 // withStoppedClock is a database whose now() moves only when play moves it, so that no plan depends on this machine's speed.
@@ -39,16 +40,17 @@ func withStoppedClock(t *testing.T) ts.Database {
 func (g *group) play(result runner) (p played) {
 	g.Helper()
 	g.attempt.Pipeline = lastID.Add(1)
-	var nodes []*Node
+	var nodes []*testNode
 	for i := range g.attempt.Nodes {
 		nodes = append(nodes, g.join(i+1))
 	}
-	p = played{run: g.runOf(nodes[0]), guesses: map[string]float64{}, batches: make([][]*Batch, len(nodes)), seconds: make([]float64, len(nodes))}
-	for _, a := range ts.Must(g.store.History(g.Context(), g.attempt.Pipeline))(g)[0].Assignments {
-		p.guesses[a.Path] = a.Guess
-	}
+	p = played{run: g.runOf(nodes[0]), guesses: map[string]float64{}, batches: make([][]*run.Batch, len(nodes)), seconds: make([]float64, len(nodes))}
 	conn := g.connect()
-	defer hangUp(conn)
+	defer func() { _ = conn.Close(g.Context()) }()
+	var path string
+	var guess float64
+	rows, _ := conn.Query(g.Context(), "SELECT path, duration FROM test_balancing_assignments JOIN test_balancing_files ON id = file_id WHERE pipeline_id = $1", g.attempt.Pipeline)
+	ts.Must(pgx.ForEachRow(rows, []any{&path, &guess}, func() error { p.guesses[path] = guess; return nil }))(g)
 	var ran [][]string
 	var now float64
 	for free := slices.Clone(p.seconds); !math.IsInf(slices.Min(free), 1); {
@@ -72,13 +74,13 @@ func (p played) claims() int { return len(slices.Concat(p.batches...)) }
 
 // withFramework gives the job --framework.
 func (g *group) withFramework(warm bool) *group {
-	g.accounted, g.attempt.Policy.Warm = true, warm
+	g.attempt.Accounted, g.attempt.Warm = true, warm
 	return g
 }
 
 // afterStartup runs the files one after another, in a batch that takes so many seconds more than they do.
 func (g *group) afterStartup(startup float64) runner {
-	return func(_ *Node, b *Batch) Result {
+	return func(_ *testNode, b *run.Batch) run.Result {
 		r := g.result(b)
 		r.Seconds += startup - 1
 		return r
@@ -98,11 +100,11 @@ func (g *group) expectGuesses(when string, p played, want map[string]float64, wi
 
 func TestSlowFilesThatFailAtOnceDoNotMakeAWarmNodeLookBroken(t *testing.T) {
 	t.Parallel()
-	g := newGroup(t, ts.Plain.Database(t), Queue, 4, 100).withFramework(true)
-	slow := map[string]FileResult{}
+	g := newGroup(t, ts.Plain.Database(t), run.Queue, 4, 100).withFramework(true)
+	slow := map[string]policy.Reported{}
 	for i := range 6 {
 		path := fmt.Sprintf("spec/system/%d_spec.rb", i)
-		g.attempt.Files, slow[path] = append(g.attempt.Files, policy.File{Path: path}), FileResult{Seconds: 400}
+		g.attempt.Files, slow[path] = append(g.attempt.Files, run.File{Path: path}), policy.Reported{Seconds: 400}
 	}
 	ts.Check(t, g.store.Import(t.Context(), g.attempt.Project, "rspec", slow))
 
@@ -113,7 +115,7 @@ func TestSlowFilesThatFailAtOnceDoNotMakeAWarmNodeLookBroken(t *testing.T) {
 		if had = append(had, files); len(files) != 1 || slow[files[0]].Seconds == 0 {
 			t.Fatalf("the slow files should come first, one at a time: %q", had)
 		}
-		n.Finish(Result{ExitCode: 1, Seconds: 0.01, Files: map[string]FileResult{files[0]: {Seconds: 0.01, Failed: true}}})
+		n.Finish(run.Result{ExitCode: 1, Seconds: 0.01, Files: []run.FileResult{{Path: files[0], Seconds: new(0.01), Outcome: run.Failed}}})
 	}
 	g.expectEachFileOnce(append(had, g.drain(n)...)...)
 }
@@ -121,16 +123,16 @@ func TestSlowFilesThatFailAtOnceDoNotMakeAWarmNodeLookBroken(t *testing.T) {
 // If the files are what is broken, every node does the same, and so together they still run them all.
 func TestABrokenWarmNodeStopsOnceItHasHadItsShare(t *testing.T) {
 	t.Parallel()
-	g := newGroup(t, ts.Plain.Database(t), Queue, 4, 400).withFramework(true)
+	g := newGroup(t, ts.Plain.Database(t), run.Queue, 4, 400).withFramework(true)
 	var had [][]string
 	for node := 1; node <= 4; node++ {
 		n, work := g.join(node), 0.0
 		b, err := n.Next(t.Context())
 		for ; b != nil; b, err = n.Next(t.Context()) {
 			had, work = append(had, b.Files), work+g.afterStartup(0)(n, b).Seconds
-			n.Finish(Result{ExitCode: 1, Seconds: 0.01})
+			n.Finish(run.Result{ExitCode: 1, Seconds: 0.01})
 		}
-		if share := g.runOf(n).work / 4; node < 4 && !errors.Is(err, ErrBroken) || work > 1.25*share {
+		if share := g.runOf(n).work / 4; node < 4 && run.CodeOf(err) != run.BrokenNode || work > 1.25*share {
 			t.Errorf("after %.2f of its share, node %d got %v", work/share, node, err)
 		}
 	}
@@ -139,7 +141,7 @@ func TestABrokenWarmNodeStopsOnceItHasHadItsShare(t *testing.T) {
 
 func TestARetryReplaysAWarmNodesBatches(t *testing.T) {
 	t.Parallel()
-	g := newGroup(t, withStoppedClock(t), Queue, 3, 200).withFramework(true)
+	g := newGroup(t, withStoppedClock(t), run.Queue, 3, 200).withFramework(true)
 	var had [][]string
 	for _, b := range g.play(g.afterStartup(0)).batches[1] {
 		had = append(had, b.Files)
@@ -155,7 +157,7 @@ func TestGainingOrLosingAFrameworkCountsEachCostOnce(t *testing.T) {
 	const startup, loading, setUp = 5, 2, 60
 	db := withStoppedClock(t)
 	for _, warm := range []bool{true, false} {
-		g := newGroup(t, db, Queue, 4, 60)
+		g := newGroup(t, db, run.Queue, 4, 60)
 		slow, whole := g.attempt.Files[7].Path, map[string]float64{}
 		for path, f := range g.seconds {
 			whole[path] = f.Seconds + loading
@@ -163,8 +165,8 @@ func TestGainingOrLosingAFrameworkCountsEachCostOnce(t *testing.T) {
 		whole[slow] += setUp
 
 		plain := func() played {
-			g.accounted, g.attempt.Policy.Warm = false, false
-			return g.play(func(_ *Node, b *Batch) Result {
+			g.attempt.Accounted, g.attempt.Warm = false, false
+			return g.play(func(_ *testNode, b *run.Batch) run.Result {
 				r := g.result(b)
 				r.Seconds = startup
 				for _, path := range b.Files {
@@ -174,13 +176,14 @@ func TestGainingOrLosingAFrameworkCountsEachCostOnce(t *testing.T) {
 			})
 		}
 		accounted := func() played {
-			return g.withFramework(warm).play(func(_ *Node, b *Batch) Result {
-				r := Result{Seconds: startup, Files: map[string]FileResult{}}
+			return g.withFramework(warm).play(func(_ *testNode, b *run.Batch) run.Result {
+				r := run.Result{Seconds: startup}
 				if warm {
 					r.Seconds = 0.003
 				}
 				for _, path := range b.Files {
-					r.Files[path], r.Seconds = FileResult{Seconds: whole[path]}, r.Seconds+whole[path]
+					addFile(&r, path, policy.Reported{Seconds: whole[path]})
+					r.Seconds += whole[path]
 				}
 				return r
 			})
@@ -215,13 +218,13 @@ func TestAFrameworkThatCannotStayWarmGetsFewBatches(t *testing.T) {
 	t.Parallel()
 	const startup = 25
 	db := withStoppedClock(t)
-	cold := newGroup(t, db, Queue, 4, 200).withFramework(false)
+	cold := newGroup(t, db, run.Queue, 4, 200).withFramework(false)
 	cold.play(cold.afterStartup(startup))
 	usual := cold.play(cold.afterStartup(startup))
 
-	g := newGroup(t, db, Queue, 4, 200).withFramework(true)
-	forking := func(n *Node, b *Batch) Result {
-		n.step.Policy.Warm = false
+	g := newGroup(t, db, run.Queue, 4, 200).withFramework(true)
+	forking := func(n *testNode, b *run.Batch) run.Result {
+		n.step.Warm = false
 		return g.afterStartup(startup)(n, b)
 	}
 	before := g.play(g.afterStartup(0))
@@ -244,9 +247,9 @@ func TestFilesThatRunAtTheSameTimeAreLearned(t *testing.T) {
 	t.Parallel()
 	db := withStoppedClock(t)
 	for _, startup := range []float64{2, 25} {
-		g := newGroup(t, db, Queue, 3, 240).withFramework(false)
+		g := newGroup(t, db, run.Queue, 3, 240).withFramework(false)
 		g.attempt.TimingsKey = "nothing learned yet"
-		concurrent := func(_ *Node, b *Batch) Result {
+		concurrent := func(_ *testNode, b *run.Batch) run.Result {
 			r, free := g.result(b), make([]float64, 4)
 			for _, path := range b.Files {
 				free[slices.Index(free, slices.Min(free))] += g.seconds[path].Seconds
@@ -271,25 +274,12 @@ func TestFilesThatRunAtTheSameTimeAreLearned(t *testing.T) {
 	}
 }
 
-func TestNodesMustAgreeOnTheFramework(t *testing.T) {
-	t.Parallel()
-	db := ts.Plain.Database(t)
-	for _, accounted := range []bool{true, false} {
-		g := newGroup(t, db, Queue, 2, 5)
-		g.accounted = accounted
-		g.join(1)
-		g.accounted = !accounted
-		if _, err := g.tryJoin(2); !errors.Is(err, ErrMismatch) || !strings.Contains(err.Error(), "the same --framework") {
-			t.Errorf("got %v", err)
-		}
-	}
-}
-
 func TestALoneNodeWithAFrameworkTakesAllAtOnceAndItsBootIsOnRecord(t *testing.T) {
-	g := newGroup(t, withStoppedClock(t), Queue, 1, 40).withFramework(true)
-	p := g.play(func(*Node, *Batch) Result { return Result{Seconds: 40, Boot: 5} })
-	run := ts.Must(g.store.History(t.Context(), g.attempt.Pipeline))(t)[0]
-	if p.claims() != 1 || !run.Warm || run.Startup != 5 || *run.Batches[0].Took != 45 {
-		t.Errorf("%d claims, a start-up of %g s, and a first batch of %g s", p.claims(), run.Startup, *run.Batches[0].Took)
+	g := newGroup(t, withStoppedClock(t), run.Queue, 1, 40).withFramework(true)
+	p := g.play(func(*testNode, *run.Batch) run.Result { return run.Result{Seconds: 40, Boot: 5} })
+	progress, _, err := ReadProgress(t.Context(), g.connect(), p.run.id)
+	boot, warm := progress.Boot()
+	if took := g.db.Count(t, "SELECT took::int FROM test_balancing_batches"); err != nil || p.claims() != 1 || !warm || boot != 5 || took != 45 {
+		t.Errorf("%d claims, a boot of %g s, and a first batch of %d s: %v", p.claims(), boot, took, err)
 	}
 }

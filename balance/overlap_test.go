@@ -2,9 +2,9 @@ package balance
 
 import (
 	"context"
-	"errors"
 	"testing"
 
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
@@ -15,8 +15,8 @@ func atEachGap(t *testing.T, scenario func(g *group, interrupt func(with func())
 	db := withStoppedClock(t)
 	store := trialStore(t, db)
 	for gap, reached := 1, true; reached; gap++ {
-		g := newGroup(t, db, Queue, 2, 20)
-		g.store.Close()
+		g := newGroup(t, db, run.Queue, 2, 20)
+		g.store.DB.Close()
 		g.store, reached = store, false
 		scenario(g, func(with func()) context.Context {
 			var passed int
@@ -39,17 +39,17 @@ func TestLateResultDoesNotPassTheRetrysBatch(t *testing.T) {
 	atEachGap(t, func(g *group, interrupt func(func()) context.Context) {
 		old := g.join(1)
 		g.run(old)
-		var retry *Node
-		var batch *Batch
+		var retry *testNode
+		var batch *run.Batch
 		_, _ = old.Next(interrupt(func() {
 			retry = g.join(1)
 			retry.step.ReplayFailed = true
-			batch = ts.Must(g.store.Advance(g.Context(), retry.step))(g).Batch
+			batch = ts.Must(retry.send(g.Context()))(g).Batch
 		}))
 		if retry == nil {
 			return
 		}
-		if again := ts.Must(g.store.Advance(g.Context(), retry.step))(g).Batch; len(again.Files) != len(batch.Files) {
+		if again := ts.Must(retry.send(g.Context()))(g).Batch; len(again.Files) != len(batch.Files) {
 			g.Errorf("a step got %d files, and its copy got %d", len(batch.Files), len(again.Files))
 		}
 	})
@@ -62,30 +62,29 @@ func TestCopyOfAStoppedStepIsNotGreen(t *testing.T) {
 		failing, n := g.join(1), g.join(2)
 		g.run(failing)
 		failing.step.FailFast, n.step.FailFast = 1, 1
-		failing.Finish(Result{ExitCode: 1, Seconds: 1000})
-		reply, err := g.store.Advance(interrupt(func() {
+		failing.Finish(run.Result{ExitCode: 1, Seconds: 1000})
+		reply, err := n.send(interrupt(func() {
 			_, _ = failing.Next(g.Context())
-			_, _ = g.store.Advance(g.Context(), n.step)
-		}), n.step)
-		if reply.Batch == nil && !errors.Is(err, ErrFailedFast) {
+			_, _ = n.send(g.Context())
+		}))
+		if reply.Batch == nil && run.CodeOf(err) != run.FailedFast {
 			g.Errorf("the last node got no batch, and the error %v", err)
 		}
 	})
 }
 
-// A pulse that arrives after its node has left must not stop it.
-func TestLatePulseDoesNotStopANodeThatHasLeft(t *testing.T) {
+// A heartbeat that arrives after its node has left must not stop it.
+func TestLateHeartbeatDoesNotStopANodeThatHasLeft(t *testing.T) {
 	t.Parallel()
-	g := newGroup(t, ts.Plain.Database(t), Queue, 2, 20)
+	g := newGroup(t, ts.Plain.Database(t), run.Queue, 2, 20)
 	failing, n := g.join(1), g.join(2)
 	g.run(failing)
 	failing.step.FailFast, n.step.FailFast = 1, 1
 	g.drain(n)
-	failing.Finish(Result{ExitCode: 1, Seconds: 1000})
+	failing.Finish(run.Result{ExitCode: 1, Seconds: 1000})
 	ts.Must(failing.Next(t.Context()))(t)
-	s := n.step
-	ts.Must(g.store.Pulse(t.Context(), Pulse{Project: s.Project, Pipeline: s.Pipeline, Group: s.Group, Job: s.Job, Node: s.Node, Batch: 1, FailFast: 1}))(t)
-	if reply, err := g.store.Advance(t.Context(), s); reply.Batch != nil || err != nil {
+	ts.Must(n.coordinator.Heartbeat(t.Context(), run.Heartbeat{Place: n.step.Place, Progress: &run.Progress{Batch: 1, FailFast: 1}}))(t)
+	if reply, err := n.send(t.Context()); reply.Batch != nil || err != nil {
 		t.Errorf("the repeated last step got %+v and %v", reply, err)
 	}
 }
@@ -94,19 +93,14 @@ func TestLatePulseDoesNotStopANodeThatHasLeft(t *testing.T) {
 func TestRetryOvertakesAPiece(t *testing.T) {
 	t.Parallel()
 	atEachGap(t, func(g *group, interrupt func(func()) context.Context) {
-		join := func() Step {
-			e := Entry{Attempt: g.attempt, Accounted: true, Cut: true}
-			e.Node, e.Job = 1, lastID.Add(1)
-			return ts.Must(g.store.join(g.Context(), e))(g).step
-		}
-		s := join()
-		file := ts.Must(g.store.Advance(g.Context(), s))(g).Batch.Files[0]
-		var replay *Batch
-		_, _ = g.store.Pulse(interrupt(func() { replay = ts.Must(g.store.Advance(g.Context(), join()))(g).Batch }), Pulse{
-			Project: s.Project, Pipeline: s.Pipeline, Group: s.Group, Job: s.Job, Node: 1, Batch: 1,
-			Pieces: []Piece{{Serial: 1, File: file, Cases: []string{"slow"}, Seconds: 1}},
+		g.attempt.Accounted, g.attempt.Cut = true, true
+		n := g.join(1)
+		file := ts.Must(n.Next(g.Context()))(g).Files[0]
+		var replay *run.Batch
+		_, _ = n.coordinator.PutBack(interrupt(func() { replay = ts.Must(g.join(1).Next(g.Context()))(g) }), run.PutBack{
+			Place: n.step.Place, Progress: run.Progress{Batch: 1}, Pieces: []run.Piece{{Serial: 1, File: file, Cases: []string{"slow"}, Seconds: 1}},
 		})
-		if pieces := ts.Must(g.store.Standings(g.Context(), s.Project, s.Pipeline))(g)[0].Pieces; replay != nil && len(replay.Selections) != pieces {
+		if pieces := ts.Must(n.coordinator.Standings(g.Context()))(g)[0].Pieces.Parts; replay != nil && len(replay.Selections) != pieces {
 			g.Errorf("the run has %d pieces, and the retry leaves out %v", pieces, replay.Selections)
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
@@ -22,11 +23,11 @@ type suite struct {
 }
 
 // newSuite has no history. Each file takes perFile beyond its reported time.
-func newSuite(t *testing.T, mode Mode, nodes int, startup, perFile float64, reported []float64) suite {
+func newSuite(t *testing.T, mode run.Mode, nodes int, startup, perFile float64, reported []float64) suite {
 	s := suite{newGroup(t, ts.Plain.Database(t), mode, nodes, 0), startup * second, map[string]float64{}}
 	for i, seconds := range reported {
 		path := fmt.Sprintf("spec/%02d_spec.rb", i)
-		s.attempt.Files, s.seconds[path], s.hidden[path] = append(s.attempt.Files, policy.File{Path: path}), FileResult{Seconds: seconds * second}, perFile*second
+		s.attempt.Files, s.seconds[path], s.hidden[path] = append(s.attempt.Files, run.File{Path: path}), policy.Reported{Seconds: seconds * second}, perFile*second
 	}
 	return s
 }
@@ -34,7 +35,7 @@ func newSuite(t *testing.T, mode Mode, nodes int, startup, perFile float64, repo
 // pipeline plays a new pipeline on equal nodes by an imaginary clock, and returns when it ended.
 func (s suite) pipeline() (end float64) {
 	s.attempt.Pipeline = lastID.Add(1)
-	nodes, free := make([]*Node, s.attempt.Nodes), make([]float64, s.attempt.Nodes)
+	nodes, free := make([]*testNode, s.attempt.Nodes), make([]float64, s.attempt.Nodes)
 	for i := range nodes {
 		nodes[i] = s.join(i + 1)
 	}
@@ -45,13 +46,14 @@ func (s suite) pipeline() (end float64) {
 		}
 		i := slices.Index(free, now)
 		b := ts.Must(nodes[i].Next(s.Context()))(s)
-		ts.Check(s, nodes[i].Warning())
+		ts.Check(s, nodes[i].warning)
 		if end, free[i] = now, math.Inf(1); b == nil {
 			continue
 		}
-		r := Result{Seconds: s.startup, Files: map[string]FileResult{}}
+		r := run.Result{Seconds: s.startup}
 		for _, path := range b.Files {
-			r.Files[path], r.Seconds = s.seconds[path], r.Seconds+s.seconds[path].Seconds+s.hidden[path]
+			addFile(&r, path, s.seconds[path])
+			r.Seconds += s.seconds[path].Seconds + s.hidden[path]
 		}
 		nodes[i].Finish(r)
 		free[i], batches = now+r.Seconds, append(batches, b.Files)
@@ -60,8 +62,8 @@ func (s suite) pipeline() (end float64) {
 	return end / second
 }
 
-func inBothModes(t *testing.T, test func(t *testing.T, mode Mode)) {
-	for _, mode := range []Mode{Split, Queue} {
+func inBothModes(t *testing.T, test func(t *testing.T, mode run.Mode)) {
+	for _, mode := range []run.Mode{run.Split, run.Queue} {
 		t.Run(string(mode), func(t *testing.T) {
 			t.Parallel()
 			test(t, mode)
@@ -70,7 +72,7 @@ func inBothModes(t *testing.T, test func(t *testing.T, mode Mode)) {
 }
 
 func TestLoadingThatReportsLeaveOutIsNotTakenForStartup(t *testing.T) {
-	inBothModes(t, func(t *testing.T, mode Mode) {
+	inBothModes(t, func(t *testing.T, mode run.Mode) {
 		s := newSuite(t, mode, 4, 0, 1, append([]float64{0.3, 0.3, 0.3}, slices.Repeat([]float64{0.01}, 21)...))
 		s.pipeline()
 		const byCount = 6*1 + 0.3 + 5*0.01
@@ -83,7 +85,7 @@ func TestLoadingThatReportsLeaveOutIsNotTakenForStartup(t *testing.T) {
 }
 
 func TestASetUpThatReportsLeaveOutIsCreditedToItsFile(t *testing.T) {
-	inBothModes(t, func(t *testing.T, mode Mode) {
+	inBothModes(t, func(t *testing.T, mode run.Mode) {
 		s := newSuite(t, mode, 4, 1, 0, slices.Repeat([]float64{0.5}, 24))
 		const slow = "spec/07_spec.rb"
 		s.hidden[slow] = 3 * second
@@ -101,7 +103,7 @@ func TestASetUpThatReportsLeaveOutIsCreditedToItsFile(t *testing.T) {
 // Claims take the longest files first, and would end after 7 s. A split by count takes 6 s.
 func TestAQueueThatWouldLoseToASplitByCountIsDealt(t *testing.T) {
 	t.Parallel()
-	s := newSuite(t, Queue, 2, 0, 0, []float64{2, 3, 2, 3, 2})
+	s := newSuite(t, run.Queue, 2, 0, 0, []float64{2, 3, 2, 3, 2})
 	s.pipeline()
 	if end := s.pipeline(); end != 6 {
 		t.Errorf("the second pipeline takes %g s", end)

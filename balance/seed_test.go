@@ -4,16 +4,16 @@ import (
 	"slices"
 	"testing"
 
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 // runOnRef lets one node run a new pipeline, in which the given files each have a case that ends so. It returns the node's batches.
-func (g *group) runOnRef(ref string, failFast bool, outcomes map[string]Outcome) (batches [][]string) {
+func (g *group) runOnRef(ref string, failFast bool, outcomes map[string]run.Outcome) (batches [][]string) {
 	g.Helper()
 	g.attempt.Pipeline = lastID.Add(1)
-	a := g.attempt
-	a.Node, a.Job = 1, lastID.Add(1)
-	n := ts.Must(g.store.join(g.Context(), Entry{Attempt: a, Accounted: true, FailFast: failFast, Ref: ref}))(g)
+	g.attempt.Accounted, g.attempt.FailFast, g.attempt.Ref = true, failFast, ref
+	n := g.join(1)
 	for {
 		b := ts.Must(n.Next(g.Context()))(g)
 		if b == nil {
@@ -21,11 +21,11 @@ func (g *group) runOnRef(ref string, failFast bool, outcomes map[string]Outcome)
 			return batches
 		}
 		r := g.result(b)
-		for _, path := range b.Files {
+		for i, path := range b.Files {
 			if outcome, named := outcomes[path]; named {
-				r.Cases = append(r.Cases, CaseResult{Case: Case{File: path, Name: "adds"}, Outcome: outcome})
+				r.Files[i].Cases = []run.CaseResult{{Name: "adds", Outcome: outcome}}
 			}
-			if outcomes[path] == CaseFailed {
+			if outcomes[path] == run.Failed {
 				r.ExitCode = 1
 			}
 		}
@@ -36,8 +36,8 @@ func (g *group) runOnRef(ref string, failFast bool, outcomes map[string]Outcome)
 
 func TestFailingFastStartsWithWhatFailedAndWhatChanged(t *testing.T) {
 	t.Parallel()
-	g := newGroup(t, ts.Plain.Database(t), Queue, 2, 60)
-	g.attempt.Policy.Warm = true
+	g := newGroup(t, ts.Plain.Database(t), run.Queue, 2, 60)
+	g.attempt.Warm = true
 	files := g.attempt.Files
 	for i := range files {
 		files[i].Blob = int64(i + 1)
@@ -50,15 +50,15 @@ func TestFailingFastStartsWithWhatFailedAndWhatChanged(t *testing.T) {
 			t.Errorf("%s: the first batches are %v, and only %v should go early, each alone", what, batches[:len(first)+1], first)
 		}
 	}
-	expectAlone("with no last run", g.runOnRef("topic", true, map[string]Outcome{failed: CaseFailed, flaky: CaseFlaky}))
-	expectAlone("on another ref", g.runOnRef("main", true, map[string]Outcome{failedElsewhere: CaseFailed}))
+	expectAlone("with no last run", g.runOnRef("topic", true, map[string]run.Outcome{failed: run.Failed, flaky: run.Flaky}))
+	expectAlone("on another ref", g.runOnRef("main", true, map[string]run.Outcome{failedElsewhere: run.Failed}))
 
 	changed.Blob, changedAndSlower.Blob = 1000, 1001
 	expectAlone("after a failure and changes", g.runOnRef("topic", true, nil), failed, changed.Path, changedAndSlower.Path)
-	expectAlone("once those have passed", g.runOnRef("topic", true, map[string]Outcome{failed: CaseFailed}))
+	expectAlone("once those have passed", g.runOnRef("topic", true, map[string]run.Outcome{failed: run.Failed}))
 
 	changed.Blob++
-	expectAlone("without --fail-fast", g.runOnRef("topic", false, map[string]Outcome{failed: CaseFailed}))
-	g.attempt.Policy.Warm = false
+	expectAlone("without --fail-fast", g.runOnRef("topic", false, map[string]run.Outcome{failed: run.Failed}))
+	g.attempt.Warm = false
 	expectAlone("with a process for each batch", g.runOnRef("topic", true, nil))
 }

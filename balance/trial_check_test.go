@@ -3,10 +3,12 @@ package balance
 import (
 	"math"
 	"slices"
+
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // checkFirstRun is promise 2: a case that is about to run hasn't run on another node, nor in this job.
-func (j *trialJob) checkFirstRun(c Case) {
+func (j *trialJob) checkFirstRun(c run.Case) {
 	for _, other := range slices.Concat(j.jobs...) {
 		if _, ran := other.passed[c]; ran && (other == j || other.node != j.node) {
 			j.fail("%v runs %v, which %v has run", j, c, other)
@@ -16,7 +18,7 @@ func (j *trialJob) checkFirstRun(c Case) {
 
 // vouchesFor reports whether a case has passed in this job, or in an earlier attempt that it may build on.
 // It can't build on one that left with every batch passed, nor on any before that one.
-func (j *trialJob) vouchesFor(c Case) bool {
+func (j *trialJob) vouchesFor(c run.Case) bool {
 	if passed, ran := j.passed[c]; ran || !j.replayFailed {
 		return passed
 	}
@@ -50,7 +52,7 @@ func (p *trial) checkGreen() {
 	} else if p.chance(0.5) {
 		return
 	}
-	runs, err := p.store.Standings(p.ctx, p.entry.Project, p.entry.Pipeline)
+	runs, err := p.store.For(run.Caller{Project: p.entry.Project, Pipeline: p.entry.Pipeline}).Standings(p.ctx)
 	if p.must(err); len(runs) == 0 && !green {
 		return
 	}
@@ -58,17 +60,15 @@ func (p *trial) checkGreen() {
 		p.fail("the standings are %+v", runs)
 		return
 	}
-	var passed int
 	for i, node := range runs[0].Nodes {
-		passed += node.Passed
 		joined = append(joined, slices.DeleteFunc(slices.Clone(p.jobs[i]), func(j *trialJob) bool { return j.id() != node.Job })...)
-		if j := newest[i]; j.clean && (node.Job != j.id() || node.Passed != node.Claimed || node.Failed > 0) {
+		if j := newest[i]; j.clean && (node.Job != j.id() || node.Files.Passed != node.Files.Parts || node.Files.Failed > 0) {
 			p.fail("%v has passed every batch, but its standing is %+v", j, node)
-		} else if j.failedLate && !node.FailedLate || j.green && node.FailedLate {
+		} else if j.failedLate && !node.Files.Faulted || j.green && node.Files.Faulted {
 			p.fail("the standing %+v is wrong about a late failure of %v", node, j)
 		}
 	}
-	if passed == runs[0].Files && runs[0].Pieces == 0 {
+	if runs[0].Tally().Verdict() == run.Green {
 		p.checkAllPassed("the standings say that all has passed", joined)
 	} else if green {
 		p.fail("every job is green, but the standings are %+v", runs)
@@ -115,8 +115,8 @@ func (p *trial) checkEnd() {
 	p.checkTimings()
 }
 
-func casesWithout(cases, others []Case) []Case {
-	return slices.DeleteFunc(slices.Clone(cases), func(c Case) bool { return slices.Contains(others, c) })
+func casesWithout(cases, others []run.Case) []run.Case {
+	return slices.DeleteFunc(slices.Clone(cases), func(c run.Case) bool { return slices.Contains(others, c) })
 }
 
 // checkReplay is promise 3: a batch is what each earlier attempt kept of the batch of that number.
@@ -134,7 +134,7 @@ func (j *trialJob) checkReplay(b *trialBatch) {
 		same := slices.Equal(b.Files, was.Files) && (slices.Equal(b.cases, least) || slices.Equal(b.cases, most))
 		if b.Narrowed {
 			j.events[sawNarrowed] = true
-			same = len(casesWithout(b.cases, most)) == 0 && !slices.ContainsFunc(casesWithout(least, b.cases), func(c Case) bool { return !j.vouchesFor(c) })
+			same = len(casesWithout(b.cases, most)) == 0 && !slices.ContainsFunc(casesWithout(least, b.cases), func(c run.Case) bool { return !j.vouchesFor(c) })
 		}
 		if !same || !b.Replay || len(b.Guesses) > 0 {
 			j.fail("%v got %v as batch %d, of which %v had kept %v", j, b.cases, b.Number, earlier, most)
@@ -155,9 +155,9 @@ func (j *trialJob) checkResumed(b *trialBatch) {
 			continue
 		}
 		was := earlier.batches[b.Number-1]
-		left := j.selected(&Batch{Files: was.Files, Selections: was.result.Remaining})
-		left = slices.DeleteFunc(left, func(c Case) bool {
-			return !slices.ContainsFunc(was.result.Remaining, func(s Selection) bool { return s.File == c.File })
+		left := j.selected(&run.Batch{Files: was.Files, Selections: was.result.Remaining()})
+		left = slices.DeleteFunc(left, func(c run.Case) bool {
+			return !slices.ContainsFunc(was.result.Remaining(), func(s run.Selection) bool { return s.File == c.File })
 		})
 		if again := casesWithout(b.cases, left); was.reported && len(again) > 0 {
 			j.fail("%v runs %v again, which %v had passed", j, again, earlier)

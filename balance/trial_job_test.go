@@ -2,17 +2,17 @@ package balance
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"time"
+
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // A node's first attempts meet faults and failing cases. The later ones meet none, so that the pipeline must turn green.
 const faultyAttempts, mostAttempts = 3, 20
 
-// trialJob is a model of internal/job/worker that keeps a record of all that it does.
-// Where the worker asks the policy whether to cut, this one throws dice.
+// trialJob is a model of a node that keeps a record of all that it does.
+// Where the real one asks the policy whether to cut, this one throws dice.
 type trialJob struct {
 	*trial
 	task          *trialTask
@@ -21,9 +21,9 @@ type trialJob struct {
 	outOfTime     bool
 
 	batches []*trialBatch
-	passed  map[Case]bool // has each case that ran
-	stopped bool          // a pulse has said to stop
-	mayHave int           // the last batch that a call may have handed out, whether or not the job heard
+	passed  map[run.Case]bool // has each case that ran
+	stopped bool              // a heartbeat has said to stop
+	mayHave int               // the last batch that a call may have handed out, whether or not the job heard
 
 	mayHaveLeft bool // it has sent a step that could make it leave, and heard of no batch since
 	pointed     bool // the store knows that a batch has failed, or that the job was stopped
@@ -33,16 +33,24 @@ type trialJob struct {
 }
 
 type trialBatch struct {
-	*Batch
-	cases      []Case // that it selects, in running order
-	sent, gone []Case // that the job has tried to put back, and those of them for which it has heard the answer
-	result     *Result
+	*run.Batch
+	cases      []run.Case // that it selects, in running order
+	sent, gone []run.Case // that the job has tried to put back, and those of them for which it has heard the answer
+	result     *run.Result
 	reported   bool // the store is known to have had the result before any newer attempt began
 }
 
 func (j *trialJob) String() string { return fmt.Sprintf("node %d's attempt %d", j.node, j.attempt) }
 
 func (j *trialJob) id() int64 { return int64(100*j.attempt + j.node) }
+
+func (j *trialJob) coordinator() Coordinator {
+	return j.store.For(run.Caller{Project: j.entry.Project, Pipeline: j.entry.Pipeline, Job: j.id()})
+}
+
+func (j *trialJob) place() run.Place {
+	return run.Place{Group: j.entry.Group, Node: j.node, Nodes: j.entry.Nodes}
+}
 
 func (j *trialJob) newest() bool { return j.attempt == len(j.jobs[j.node-1]) }
 
@@ -52,7 +60,7 @@ func (j *trialJob) faulty(chance float64) bool {
 
 func (p *trial) startJob(node, after int) {
 	// A job's settings may change between attempts.
-	j := &trialJob{trial: p, node: node, attempt: len(p.jobs[node-1]) + 1, replayFailed: p.entry.ReplayFailed != p.chance(0.1), passed: map[Case]bool{}}
+	j := &trialJob{trial: p, node: node, attempt: len(p.jobs[node-1]) + 1, replayFailed: p.replayFailed != p.chance(0.1), passed: map[run.Case]bool{}}
 	p.jobs[node-1] = append(p.jobs[node-1], j)
 	if j.attempt > mostAttempts {
 		p.fail("retrying doesn't make node %d green", node)
@@ -88,17 +96,17 @@ func (j *trialJob) work(k *trialTask) {
 		j.moveClock(1)
 	}
 	e := j.entry
-	e.Node, e.Job, e.Worker, e.ReplayFailed = j.node, j.id(), "worker", j.replayFailed
-	joined := j.exchange("joining", func(ctx context.Context, c *trialCall) { c.admission, c.err = j.store.Enter(ctx, e) })
+	e.Place = j.place()
+	joined := j.exchange("joining", func(ctx context.Context, c *trialCall) { c.admission, c.err = j.coordinator().Join(ctx, e.Join) })
 	if joined.err != nil {
 		return
 	}
-	step := Step{
-		Project: e.Project, Pipeline: e.Pipeline, Group: e.Group, Job: e.Job, Node: e.Node,
-		Replays: joined.admission.Replays, Files: len(e.Files), Policy: e.Policy, FailFast: j.failFast, ReplayFailed: j.replayFailed,
+	step := run.Step{
+		Place: e.Place, Sizing: e.Sizing,
+		Replays: joined.admission.Replays, Files: len(e.Files), FailFast: j.failFast, ReplayFailed: j.replayFailed,
 	}
 	if j.outOfTime = j.faulty(j.haste); j.outOfTime { // it takes one batch at most, and leaves the rest pending if it may
-		step.Deadline = e.PipelineCreated.Add(-time.Hour)
+		step.SecondsLeft = new(-3600.0)
 	}
 	for failed := false; ; {
 		batch, err := j.next(step)
@@ -121,23 +129,22 @@ func (j *trialJob) failsLate(batches int) bool {
 	if batches == 0 || !j.faulty(0.08) {
 		return false
 	}
-	p := Pulse{Project: j.entry.Project, Pipeline: j.entry.Pipeline, Group: j.entry.Group, Job: j.id(), Node: j.node, Batch: batches, FailFast: j.failFast, FailedLate: true}
-	c := j.exchange("the news of a late failure", func(ctx context.Context, c *trialCall) { c.prospect, c.err = j.store.Pulse(ctx, p) })
+	c := j.exchange("the news of a late failure", func(ctx context.Context, c *trialCall) { c.err = j.coordinator().Fail(ctx, j.place()) })
 	j.failedLate = c.err == nil
 	return true
 }
 
-// next repeats a step for as long as it is told to wait, as Feed.ask does.
-func (j *trialJob) next(step Step) (*Batch, error) {
+// next repeats a step for as long as it is told to wait, as a slot does.
+func (j *trialJob) next(step run.Step) (*run.Batch, error) {
 	j.mayHaveLeft = step.After >= step.Replays
 	witnesses := j.withReportedFailures()
 	for {
 		sent := step
 		c := j.exchange(fmt.Sprint("the step after batch ", step.After), func(ctx context.Context, c *trialCall) {
 			c.step = &sent
-			c.reply, c.err = j.store.Advance(ctx, sent)
+			c.reply, c.err = j.coordinator().Next(ctx, sent)
 		})
-		stopped := errors.Is(c.err, ErrFailedFast)
+		stopped := run.CodeOf(c.err) == run.FailedFast
 		if step.Result != nil && j.newest() && (c.err == nil || stopped) {
 			j.batches[step.After-1].reported = true
 			j.pointed = j.pointed || step.Result.ExitCode != 0
@@ -153,7 +160,7 @@ func (j *trialJob) next(step Step) (*Batch, error) {
 			return c.reply.Batch, c.err
 		}
 		if step.Result != nil {
-			step.Result = &Result{ExitCode: step.Result.ExitCode}
+			step.Result = &run.Result{ExitCode: step.Result.ExitCode}
 		}
 		j.moveClock(float64(1 + j.IntN(12)))
 		j.task.wakes = j.turn + j.IntN(80)
@@ -162,27 +169,26 @@ func (j *trialJob) next(step Step) (*Batch, error) {
 }
 
 // selected lists the cases that a batch asks for.
-func (p *trial) selected(b *Batch) []Case {
-	return slices.DeleteFunc(slices.Clone(p.cases), func(c Case) bool {
-		return !slices.Contains(b.Files, c.File) || slices.ContainsFunc(b.Selections, func(s Selection) bool {
+func (p *trial) selected(b *run.Batch) []run.Case {
+	return slices.DeleteFunc(slices.Clone(p.cases), func(c run.Case) bool {
+		return !slices.Contains(b.Files, c.File) || slices.ContainsFunc(b.Selections, func(s run.Selection) bool {
 			return s.File == c.File && (slices.Contains(s.Except, c.Name) || len(s.Only) > 0 && !slices.Contains(s.Only, c.Name))
 		})
 	})
 }
 
-func (j *trialJob) runBatch(b *trialBatch) *Result {
-	r := &Result{Files: map[string]FileResult{}, CaseSeconds: map[string]map[string]float64{}, Partial: b.Narrowed || b.Piece || len(b.Selections) > 0}
+func (j *trialJob) runBatch(b *trialBatch) *run.Result {
+	r := &run.Result{Partial: b.Narrowed || b.Piece || len(b.Selections) > 0}
 	var crashed bool
 	for _, file := range b.Files {
 		crashed = !j.runFile(b, file, r) || crashed
 	}
-	if crashed || r.Last && !r.Stopped { // no case accounts for that, so all of the batch remains
-		r.Remaining = nil
-		for _, file := range b.Files {
-			r.Remaining = append(r.Remaining, Selection{File: file})
-		}
+	r.Untimed = true
+	for i, file := range r.Files {
+		r.Files[i].Whole = crashed || r.Last && !r.Stopped // no case accounts for that, so all of the batch remains
+		r.Untimed = r.Untimed && file.Seconds == nil
 	}
-	if r.Untimed = len(r.Files) == 0; len(r.Remaining) > 0 {
+	if len(r.Remaining()) > 0 {
 		r.ExitCode = 1
 	}
 	j.tell("%v has run %v of batch %d: %+v", j, j.passed, b.Number, *r)
@@ -190,12 +196,13 @@ func (j *trialJob) runBatch(b *trialBatch) *Result {
 }
 
 // runFile adds a file to the result, and reports whether nothing but cases failed in it.
-func (j *trialJob) runFile(b *trialBatch, file string, r *Result) (sound bool) {
-	waiting := slices.DeleteFunc(slices.Clone(b.cases), func(c Case) bool { return c.File != file })
-	rest, times, seconds := Selection{File: file}, map[string]float64{}, 0.0
+func (j *trialJob) runFile(b *trialBatch, file string, r *run.Result) (sound bool) {
+	waiting := slices.DeleteFunc(slices.Clone(b.cases), func(c run.Case) bool { return c.File != file })
+	result, seconds := run.FileResult{Path: file, Outcome: run.Passed}, 0.0
+	defer func() { r.Files = append(r.Files, result) }()
 	for sound = true; len(waiting) > 0; {
 		j.live()
-		if len(b.Guesses) > 0 && !j.stopped && len(b.sent) == len(b.gone) && len(waiting)+len(times) > 1 && j.chance(0.3) {
+		if len(b.Guesses) > 0 && !j.stopped && len(b.sent) == len(b.gone) && len(waiting)+len(result.Cases) > 1 && j.chance(0.3) {
 			waiting, r.Partial = j.putBack(b, waiting, r), true
 			if len(b.sent) > len(b.gone) {
 				sound, r.Last = false, true
@@ -204,7 +211,7 @@ func (j *trialJob) runFile(b *trialBatch, file string, r *Result) (sound bool) {
 			continue
 		}
 		if (j.entry.Cut || j.failFast > 0) && j.chance(0.1) {
-			j.pulse(b, r, nil, len(waiting) > 1)
+			j.tellProgress(b, r, nil, len(waiting) > 1)
 		}
 		if j.stopped {
 			r.Stopped, r.Partial, r.Last = true, true, true
@@ -216,32 +223,33 @@ func (j *trialJob) runFile(b *trialBatch, file string, r *Result) (sound bool) {
 			return false
 		}
 		c := waiting[0]
-		waiting, times[c.Name], seconds, r.Seconds = waiting[1:], j.seconds[c], seconds+j.seconds[c], r.Seconds+j.seconds[c]
+		waiting = waiting[1:]
+		seconds += j.seconds[c]
+		r.Seconds += j.seconds[c]
+		result.Cases = append(result.Cases, run.CaseResult{Name: c.Name, Outcome: run.Passed, Seconds: j.seconds[c]})
 		j.checkFirstRun(c)
 		if j.passed[c] = !j.flaky[c] || !j.faulty(0.6); !j.passed[c] {
-			j.events[sawFailure], rest.Only = true, append(rest.Only, c.Name)
-			r.Failures = Failures{Count: r.Failures.Count + 1, First: file}
+			j.events[sawFailure] = true
+			result.Outcome, result.Cases[len(result.Cases)-1].Outcome = run.Failed, run.Failed
+			r.Failures = run.Failures{Count: r.Failures.Count + 1, First: file}
 			if j.failures++; j.failFast > 0 {
-				j.pulse(b, r, nil, len(waiting) > 0)
+				j.tellProgress(b, r, nil, len(waiting) > 0)
 			}
 		}
 	}
-	narrowed := b.Narrowed && slices.ContainsFunc(b.Selections, func(s Selection) bool { return s.File == file && len(s.Only) > 0 })
+	narrowed := b.Narrowed && slices.ContainsFunc(b.Selections, func(s run.Selection) bool { return s.File == file && len(s.Only) > 0 })
 	if !narrowed && len(waiting) == 0 {
-		r.Files[file], r.CaseSeconds[file] = FileResult{Seconds: seconds, Failed: len(rest.Only) > 0}, times
+		result.Seconds, result.CasesTimed = &seconds, true
 	}
 	for _, c := range waiting {
-		rest.Only = append(rest.Only, c.Name)
-	}
-	if len(rest.Only) > 0 {
-		r.Remaining = append(r.Remaining, rest)
+		result.Cases = append(result.Cases, run.CaseResult{Name: c.Name, Outcome: run.Stopped})
 	}
 	return sound
 }
 
-// putBack makes one or two pieces of some waiting cases, and returns the others. Like the worker, it drops them even if it hears no answer.
-func (j *trialJob) putBack(b *trialBatch, waiting []Case, r *Result) (kept []Case) {
-	pieces := make([]Piece, 1+j.IntN(2))
+// putBack makes one or two pieces of some waiting cases, and returns the others. Like a real node, it drops them even if it hears no answer.
+func (j *trialJob) putBack(b *trialBatch, waiting []run.Case, r *run.Result) (kept []run.Case) {
+	pieces := make([]run.Piece, 1+j.IntN(2))
 	certain := j.IntN(len(waiting))
 	for i, c := range waiting {
 		if i != certain && j.chance(0.4) {
@@ -251,9 +259,9 @@ func (j *trialJob) putBack(b *trialBatch, waiting []Case, r *Result) (kept []Cas
 		b.sent = append(b.sent, c)
 		piece := &pieces[j.IntN(len(pieces))]
 		// The fraction keeps any two pieces from being equally long, which would leave their order to Postgres.
-		*piece = Piece{Serial: len(b.sent), File: c.File, Cases: append(piece.Cases, c.Name), Seconds: piece.Seconds + j.seconds[c] + j.Float64()}
+		*piece = run.Piece{Serial: len(b.sent), File: c.File, Cases: append(piece.Cases, c.Name), Seconds: piece.Seconds + j.seconds[c] + j.Float64()}
 	}
-	if j.pulse(b, r, slices.DeleteFunc(pieces, func(p Piece) bool { return p.Serial == 0 }), len(kept) > 0) {
+	if j.tellProgress(b, r, slices.DeleteFunc(pieces, func(p run.Piece) bool { return p.Serial == 0 }), len(kept) > 0) {
 		b.gone, j.events[sawCut] = slices.Clone(b.sent), true
 		if b.Piece {
 			j.events[sawRecut] = true
@@ -262,13 +270,14 @@ func (j *trialJob) putBack(b *trialBatch, waiting []Case, r *Result) (kept []Cas
 	return kept
 }
 
-func (j *trialJob) pulse(b *trialBatch, r *Result, pieces []Piece, mayCut bool) (heard bool) {
-	p := Pulse{
-		Project: j.entry.Project, Pipeline: j.entry.Pipeline, Group: j.entry.Group, Job: j.id(), Node: j.node, Batch: b.Number,
-		Held: b.Expected, MayCut: mayCut && len(b.Guesses) > 0, Pieces: pieces, FailFast: j.failFast, Failures: r.Failures,
-	}
-	c := j.exchange(fmt.Sprintf("a pulse of batch %d with the pieces %v", b.Number, pieces), func(ctx context.Context, c *trialCall) {
-		c.prospect, c.err = j.store.Pulse(ctx, p)
+func (j *trialJob) tellProgress(b *trialBatch, r *run.Result, pieces []run.Piece, mayCut bool) (heard bool) {
+	p := run.Progress{Batch: b.Number, Held: b.Expected, MayCut: mayCut && len(b.Guesses) > 0, FailFast: j.failFast, Failures: r.Failures}
+	c := j.exchange(fmt.Sprintf("the progress of batch %d with the pieces %v", b.Number, pieces), func(ctx context.Context, c *trialCall) {
+		if len(pieces) == 0 {
+			c.prospect, c.err = j.coordinator().Heartbeat(ctx, run.Heartbeat{Place: j.place(), Progress: &p})
+		} else {
+			c.prospect, c.err = j.coordinator().PutBack(ctx, run.PutBack{Place: j.place(), Progress: p, Pieces: pieces})
+		}
 	})
 	if c.err == nil {
 		j.stopped = c.prospect.Stop != ""

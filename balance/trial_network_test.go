@@ -2,28 +2,29 @@ package balance
 
 import (
 	"context"
-	"errors"
 	"slices"
+
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // trialCall is one copy of a request, with its answer.
 type trialCall struct {
 	job   *trialJob
-	step  *Step   // if it is one
-	began float64 // by the database's clock
+	step  *run.Step // if it is one
+	began float64   // by the database's clock
 
 	raced          bool // with another call of its job, which may have claimed or left in its place
 	ended, crashed bool
-	admission      Admission
-	reply          Reply
-	prospect       Prospect
+	admission      run.Admission
+	reply          run.Reply
+	prospect       run.Prospect
 	err            error
 }
 
 // trialRequest makes a call of the store, and fills in its answer.
 type trialRequest func(context.Context, *trialCall)
 
-// exchange sends a request until an answer comes. Now and then it gives up, with ErrUnavailable.
+// exchange sends a request until an answer comes. Now and then it gives up, with the code Unavailable.
 func (j *trialJob) exchange(what string, request trialRequest) *trialCall {
 	for {
 		if j.faulty(j.badNetwork) {
@@ -47,7 +48,7 @@ func (j *trialJob) exchange(what string, request trialRequest) *trialCall {
 		}
 		if j.live(); j.chance(0.15) {
 			j.tell("%v gives up on: %s", j, what)
-			return &trialCall{err: ErrUnavailable}
+			return &trialCall{err: run.Errorf(run.Unavailable, "it gave up")}
 		}
 	}
 }
@@ -89,15 +90,17 @@ func (j *trialJob) deliver(what string, after int, request trialRequest) *trialC
 // checkCall judges an answer, whether or not the job hears it.
 func (j *trialJob) checkCall(c *trialCall) {
 	switch {
-	case errors.Is(c.err, ErrFailedFast), c.prospect.Stop != "":
+	case run.CodeOf(c.err) == run.FailedFast, c.prospect.Stop != "":
 		if j.failFast == 0 || j.failures < j.failFast {
 			j.fail("%v was stopped after only %d failures", j, j.failures)
 		}
-	case errors.Is(c.err, ErrBroken) && j.failures >= brokenAfter, errors.Is(c.err, ErrShutOut) && !j.newest():
-	case errors.Is(c.err, ErrOutOfTime) && j.outOfTime:
+	case run.CodeOf(c.err) == run.BrokenNode && j.failures >= brokenAfter, run.CodeOf(c.err) == run.ShutOut && !j.newest():
+	case run.CodeOf(c.err) == run.OutOfTime && j.outOfTime:
 		j.events[sawOutOfTime] = true
 	default:
-		j.must(errors.Join(c.err, c.reply.Warning))
+		if j.must(c.err); c.reply.Warning != "" {
+			j.fail("%s", c.reply.Warning)
+		}
 	}
 	if c.step != nil && (c.crashed || c.reply.Batch != nil) {
 		j.mayHave = max(j.mayHave, c.step.After+1)

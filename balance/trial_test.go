@@ -19,6 +19,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/database"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
@@ -66,8 +68,8 @@ func TestFaultyPipelines(t *testing.T) {
 
 // trialStore prepares every statement once, for speed, and lets a trial hold a call up between any two transactions.
 func trialStore(t *testing.T, db ts.Database) *Store {
-	config := ts.Must(parseURL(db.Direct))(t)
-	config.MaxConns, config.AfterConnect = 100, markIfDirect
+	config := ts.Must(database.ParseURL(db.Direct))(t)
+	config.MaxConns = 100
 	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
 	config.ConnConfig.DefaultQueryExecMode, config.ConnConfig.Tracer = pgx.QueryExecModeCacheStatement, turnTaker{}
 	// Each plan is made once, while the tables are empty, and must stay quick as they grow.
@@ -75,9 +77,9 @@ func trialStore(t *testing.T, db ts.Database) *Store {
 	for _, setting := range []string{"enable_seqscan", "enable_hashjoin", "enable_mergejoin", "enable_material", "jit", "synchronous_commit"} {
 		config.ConnConfig.RuntimeParams[setting] = "off"
 	}
-	store := &Store{config: config.ConnConfig, retryFor: time.Hour, pool: ts.Must(pgxpool.NewWithConfig(t.Context(), config))(t)}
-	t.Cleanup(store.Close)
-	ts.Must(store.Migrate(t.Context()))(t)
+	store := &Store{DB: ts.Must(database.NewPool(config, time.Hour))(t)}
+	t.Cleanup(store.DB.Close)
+	ts.Must(store.DB.Migrate(t.Context()))(t)
 	return store
 }
 
@@ -116,12 +118,13 @@ type trial struct {
 	ctx   context.Context
 	store *Store
 
-	entry    Entry
-	cases    []Case // in running order
-	seconds  map[Case]float64
-	flaky    map[Case]bool
-	imported map[string]FileResult
-	failFast int
+	entry        attempt
+	replayFailed bool
+	cases        []run.Case // in running order
+	seconds      map[run.Case]float64
+	flaky        map[run.Case]bool
+	imported     map[string]policy.Reported
+	failFast     int
 	// These are the chances of a fault in a message, of a job's death at each of its turns, and of its time being up.
 	badNetwork, mortality, haste float64
 
@@ -141,27 +144,25 @@ type trial struct {
 func newTrial(ctx context.Context, store *Store, seed uint64) *trial {
 	p := &trial{
 		Rand: rand.New(rand.NewPCG(seed, 0)), ctx: ctx, store: store,
-		seconds: map[Case]float64{}, flaky: map[Case]bool{}, imported: map[string]FileResult{}, events: map[trialEvent]bool{},
+		seconds: map[run.Case]float64{}, flaky: map[run.Case]bool{}, imported: map[string]policy.Reported{}, events: map[trialEvent]bool{},
 	}
 	p.failFast = []int{0, 0, 0, 1, 1, 2}[p.IntN(6)]
 	p.badNetwork, p.mortality = []float64{0, 0.1, 0.3}[p.IntN(3)], []float64{0, 0.02, 0.06}[p.IntN(3)]
 	p.haste = []float64{0, 0, 0, 0.1, 0.8}[p.IntN(5)]
-	p.entry = Entry{
-		Attempt: Attempt{
-			Project: lastID.Add(1), Pipeline: lastID.Add(1), PipelineCreated: time.Now(), Group: "tests", TimingsKey: "tests",
-			Nodes: []int{1, 2, 2, 2, 3, 3, 3, 4}[p.IntN(8)], Mode: Queue, Policy: policy.Policy{Warm: p.chance(0.7)},
-		},
-		Accounted: true, Cut: p.chance(0.8), FailFast: p.failFast > 0, ReplayFailed: p.chance(0.5),
-	}
+	p.entry = attempt{Project: lastID.Add(1), Pipeline: lastID.Add(1), Join: run.Join{
+		Place: run.Place{Group: "tests", Nodes: []int{1, 2, 2, 2, 3, 3, 3, 4}[p.IntN(8)]}, Sizing: run.Sizing{Warm: p.chance(0.7)},
+		Worker: "worker", JobName: "tests", PipelineCreated: time.Now(), TimingsKey: "tests", Mode: run.Queue, Accounted: true, Cut: p.chance(0.8), FailFast: p.failFast > 0,
+	}}
+	p.replayFailed = p.chance(0.5)
 	flakiness, known := []float64{0, 0.15, 0.4}[p.IntN(3)], p.chance(0.3)
 	for i := range 1 + p.IntN(3) {
 		file := string(rune('a' + i))
-		p.entry.Files = append(p.entry.Files, policy.File{Path: file, Size: 100})
+		p.entry.Files = append(p.entry.Files, run.File{Path: file, Size: 100})
 		if known {
-			p.imported[file] = FileResult{Seconds: 0.5 + float64(p.IntN(20))} // never a file's true time, which is whole
+			p.imported[file] = policy.Reported{Seconds: 0.5 + float64(p.IntN(20))} // never a file's true time, which is whole
 		}
 		for j := range 1 + p.IntN(5) {
-			c := Case{File: file, Name: fmt.Sprint(j + 1)}
+			c := run.Case{File: file, Name: fmt.Sprint(j + 1)}
 			p.cases, p.seconds[c], p.flaky[c] = append(p.cases, c), float64(1+p.IntN(9)), p.chance(flakiness)
 		}
 	}
@@ -190,8 +191,10 @@ func (p *trial) must(err error) {
 
 func (p *trial) moveClock(seconds float64) {
 	p.clock += seconds
-	_, err := p.store.pool.Exec(p.ctx, "UPDATE clock SET reading = $1", p.entry.PipelineCreated.Add(time.Duration(p.clock)*time.Second))
-	p.must(err)
+	p.must(p.store.DB.Once(p.ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, "UPDATE clock SET reading = $1", p.entry.PipelineCreated.Add(time.Duration(p.clock)*time.Second))
+		return err
+	}))
 }
 
 // run plays the pipeline until all of its jobs are green and all messages have arrived.

@@ -26,7 +26,13 @@ func connect(t *testing.T, db ts.Database) *pgx.Conn {
 
 // A database made by a release must open in every later one, so a change needs a new migration.
 func TestReleasedMigrationsNeverChange(t *testing.T) {
-	for name, want := range map[string]string{"0001_tables.sql": "b3bb2f38385e358c"} {
+	for name, want := range map[string]string{
+		"0001_tables.sql":     "b3bb2f38385e358c",
+		"0002_workers.sql":    "ac2b76e7fa2c2886",
+		"0003_frameworks.sql": "4f493592383ebfe7",
+		"0004_cases.sql":      "9d64e5883c93f15a",
+		"0005_dashboard.sql":  "33388d144429ae96",
+	} {
 		if got := fmt.Sprintf("%.8x", sha256.Sum256(ts.Must(migrations.ReadFile("migrations/"+name))(t))); got != want {
 			t.Errorf("%s has changed: its digest is %s", name, got)
 		}
@@ -53,7 +59,7 @@ func TestEverythingAtOnceOnAnEmptyDatabase(t *testing.T) {
 		if n := db.Count(t, "SELECT count(*) FROM pg_inherits WHERE inhparent = 'test_balancing_assignments'::regclass"); n != daysAhead+1 {
 			t.Errorf("%d partitions", n)
 		}
-		if n := db.Count(t, "SELECT sum(version) FROM test_balancing_schema"); n != 5 {
+		if n := db.Count(t, "SELECT sum(version) FROM test_balancing_schema"); n != len(ts.Must(migrations.ReadDir("migrations"))(t)) {
 			t.Errorf("version %d", n)
 		}
 	})
@@ -77,9 +83,9 @@ func TestRetention(t *testing.T) {
 				VALUES (1, 2, now() - interval '33 days', 'split', 1, 1, ''), (2, 2, now() - interval '30 days', 'split', 1, 1, '');
 			INSERT INTO test_balancing_nodes (run_id, node_index, job_id) VALUES (1, 1, 1), (2, 1, 1);
 			INSERT INTO test_balancing_case_timings VALUES (2, 1, 'old', 1, now() - interval '33 days'), (2, 1, 'kept', 1, now());
-			INSERT INTO test_balancing_pieces SELECT run, 1, 1, 1, 1, '{a}', 1 FROM generate_series(0, 2) run;
-			INSERT INTO test_balancing_part_times SELECT run, 1, 1, 1, 1, false FROM generate_series(0, 2) run;
-			INSERT INTO test_balancing_failures SELECT run, 1, 1, 'a', false, '' FROM generate_series(0, 2) run`) // an older binary has deleted run 0
+			INSERT INTO test_balancing_pieces SELECT run, 1, 1, 1, 1, '{a}', 1 FROM generate_series(1, 2) run;
+			INSERT INTO test_balancing_part_times SELECT run, 1, 1, 1, 1, false FROM generate_series(1, 2) run;
+			INSERT INTO test_balancing_failures SELECT run, 1, 1, 'a', false, '' FROM generate_series(1, 2) run`)
 
 		// A seed is touching one of the old paths.
 		seed := ts.Must(connect(t, db).Begin(ctx))(t)
@@ -106,12 +112,8 @@ func TestOlderBinaryMeetsNewerSchema(t *testing.T) {
 		conn := connect(t, db)
 		ts.Must(Migrate(t.Context(), conn))(t)
 		db.Exec(t, "UPDATE test_balancing_schema SET version = 9")
-		if status := ts.Must(Migrate(t.Context(), conn))(t); status.Have != 9 {
-			t.Errorf("a compatible schema: %+v", status)
-		}
-		db.Exec(t, "UPDATE test_balancing_schema SET oldest_reader = 9")
 		if _, err := Migrate(t.Context(), conn); err == nil || !strings.Contains(err.Error(), "upgrade ptb") {
-			t.Errorf("an incompatible schema: %v", err)
+			t.Errorf("a newer schema: %v", err)
 		}
 	})
 }

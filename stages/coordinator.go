@@ -104,7 +104,7 @@ func (c *coordinator) Join(ctx context.Context, j run.Join) (run.Admission, erro
 		return admission, err
 	}
 	if j.Warm {
-		c.db.LingerLong()
+		c.db.LingerFor(2 * time.Minute) // its tests wait for each of its many claims
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -91,7 +91,7 @@ func setVariables(t *testing.T, variables string) {
 func TestEveryWorkerThatStartsMustEnd(t *testing.T) {
 	w := &watcher{job: run.Job{Scratch: "/scratch"}}
 	start := func(name string) string {
-		return ts.Must(w.Start(t.Context(), api.Worker{Worker: name, Mode: run.Queue}))(t).Scratch
+		return ts.Must(w.Start(t.Context(), api.Worker{Name: name, Mode: run.Queue}))(t).Scratch
 	}
 	unfinished := func() bool { return w.unfinished(true) != nil }
 	if !unfinished() || w.unfinished(false) != nil {
@@ -101,11 +101,11 @@ func TestEveryWorkerThatStartsMustEnd(t *testing.T) {
 	if first == second || start("../a") != first || strings.Contains(first, "..") {
 		t.Errorf("the workers' folders are %q and %q", first, second)
 	}
-	ts.Must(w.End(t.Context(), api.Worker{Worker: "../a"}))(t)
-	if _, err := w.End(t.Context(), api.Worker{Worker: "c"}); err == nil || !unfinished() || w.abandonedScratch()[0] != second {
+	ts.Check(t, w.End(t.Context(), api.Worker{Name: "../a"}))
+	if err := w.End(t.Context(), api.Worker{Name: "c"}); err == nil || !unfinished() || w.abandonedScratch()[0] != second {
 		t.Errorf("one worker hasn't ended: %v", err)
 	}
-	ts.Must(w.End(t.Context(), api.Worker{Worker: "b"}))(t)
+	ts.Check(t, w.End(t.Context(), api.Worker{Name: "b"}))
 	if unfinished() {
 		t.Error("both workers have ended")
 	}
@@ -113,7 +113,7 @@ func TestEveryWorkerThatStartsMustEnd(t *testing.T) {
 
 func TestARefusedWorkerFailsTheJob(t *testing.T) {
 	w := &watcher{driversMode: run.Rerun}
-	_, err := w.Start(t.Context(), api.Worker{Worker: "a", Mode: run.Queue})
+	_, err := w.Start(t.Context(), api.Worker{Name: "a", Mode: run.Queue})
 	if err == nil || !errors.Is(w.unfinished(false), err) || !jobsFault(err) {
 		t.Errorf("got %v", err)
 	}

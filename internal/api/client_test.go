@@ -12,15 +12,16 @@ import (
 	"testing"
 	"time"
 
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 const token = "hunter2-job-token"
 
-func wantError(t *testing.T, err error, code Code, words string) {
+func wantError(t *testing.T, err error, code run.Code, words string) {
 	t.Helper()
-	if err == nil || CodeOf(err) != code || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "hunter2") {
-		t.Errorf("want %s, %q and no secret, got %s: %v", code, words, CodeOf(err), err)
+	if err == nil || run.CodeOf(err) != code || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("want %s, %q and no secret, got %s: %v", code, words, run.CodeOf(err), err)
 	}
 }
 
@@ -47,15 +48,15 @@ func TestTheClientRepeatsACallWhileTheServerIsAway(t *testing.T) {
 		case 2:
 			http.Error(w, "<html>a proxy's page</html>", http.StatusBadGateway)
 		case 3:
-			http.Error(w, `{"code": "busy", "message": "wait"}`, http.StatusTooManyRequests)
+			http.Error(w, `{"code": "busy", "message": "wait", "protocol": 3}`, http.StatusTooManyRequests)
 		case 4:
 			w.Header().Set("Content-Length", "100")
 			_, _ = io.WriteString(w, `{"batch"`)
 		default:
-			_, _ = io.WriteString(w, `{"batch": {"number": 5}}`)
+			_, _ = io.WriteString(w, `{"protocol": 3, "body": {"batch": {"number": 5}}}`)
 		}
 	})
-	answer, err := clientOf(t, url, time.Minute).Next(t.Context(), NextRequest{After: 4})
+	answer, err := clientOf(t, url, time.Minute).Next(t.Context(), run.Step{After: 4})
 	if err != nil || answer.Batch.Number != 5 || tries.Load() != 5 {
 		t.Errorf("%+v, %v after %d tries", answer, err, tries.Load())
 	}
@@ -71,9 +72,9 @@ func TestTheClientGivesUpOrIsStopped(t *testing.T) {
 		}
 		w.WriteHeader(http.StatusServiceUnavailable)
 	})
-	_, err := clientOf(t, url, 100*time.Millisecond).Verify(ctx, Empty{})
-	wantError(t, err, Unavailable, "tried for 100ms")
-	if _, err := clientOf(t, url, time.Hour).Report(ctx, ReportRequest{}); !errors.Is(err, stopped) {
+	_, err := clientOf(t, url, 100*time.Millisecond).Standings(ctx)
+	wantError(t, err, run.Unavailable, "tried for 100ms")
+	if _, err := FetchReport[nothing](ctx, clientOf(t, url, time.Hour), ReportRequest{}); !errors.Is(err, stopped) {
 		t.Error(err)
 	}
 }
@@ -83,14 +84,14 @@ func TestAnswersThatAreFinalAndNeverQuoted(t *testing.T) {
 	elsewhere := listen(t, func(http.ResponseWriter, *http.Request) { t.Error("a redirect was followed") })
 	for _, c := range []struct {
 		status int
-		code   Code
+		code   run.Code
 		words  string
 	}{
-		{http.StatusOK, NoRoute, "doesn't answer as ptb does"},
-		{http.StatusFound, Forbidden, "follows no redirect"},
-		{http.StatusTemporaryRedirect, Forbidden, "follows no redirect"},
-		{http.StatusNotFound, NoRoute, "check PTB_URL"},
-		{http.StatusRequestEntityTooLarge, TooLarge, "client_max_body_size"},
+		{http.StatusOK, run.NoRoute, "doesn't answer as ptb does"},
+		{http.StatusFound, run.Forbidden, "follows no redirect"},
+		{http.StatusTemporaryRedirect, run.Forbidden, "follows no redirect"},
+		{http.StatusNotFound, run.NoRoute, "check PTB_URL"},
+		{http.StatusRequestEntityTooLarge, run.TooLarge, "client_max_body_size"},
 	} {
 		var tries atomic.Int64
 		url := listen(t, func(w http.ResponseWriter, r *http.Request) {
@@ -99,7 +100,7 @@ func TestAnswersThatAreFinalAndNeverQuoted(t *testing.T) {
 			w.WriteHeader(c.status)
 			_ = r.Header.Write(w)
 		})
-		_, err := clientOf(t, url, time.Minute).Verify(t.Context(), Empty{})
+		_, err := clientOf(t, url, time.Minute).Standings(t.Context())
 		if wantError(t, err, c.code, c.words); tries.Load() != 1 {
 			t.Errorf("status %d got %d tries", c.status, tries.Load())
 		}
@@ -114,8 +115,8 @@ func TestAnAnswerThatIsNotHTTPCannotEchoTheToken(t *testing.T) {
 		_ = conn.Close()
 	})
 	for _, remote := range []Remote{{URL: url, JobToken: token}, {URL: url, IDToken: token}} {
-		_, err := ts.Must(remote.Client())(t).Verify(t.Context(), Empty{})
-		wantError(t, err, Unavailable, "can't reach")
+		_, err := ts.Must(remote.Client())(t).Standings(t.Context())
+		wantError(t, err, run.Unavailable, "can't reach")
 	}
 }
 
@@ -125,9 +126,9 @@ func TestOnlyOneTokenIsSentAndAPathIsKept(t *testing.T) {
 		if r.URL.Path != "/ptb"+verifyPath || r.Header.Get(IDTokenHeader) != "Bearer id" || r.Header.Get(JobTokenHeader) != "" {
 			t.Errorf("%s with %v", r.URL, r.Header)
 		}
-		_, _ = io.WriteString(w, "{}")
+		_, _ = io.WriteString(w, `{"protocol": 3}`)
 	})
-	ts.Must(ts.Must(Remote{URL: url + "/ptb/", IDToken: "id", JobToken: token}.Client())(t).Verify(t.Context(), Empty{}))(t)
+	ts.Must(ts.Must(Remote{URL: url + "/ptb/", IDToken: "id", JobToken: token}.Client())(t).Standings(t.Context()))(t)
 	_, err := Remote{URL: url}.Client()
 	wantError(t, err, "", "neither PTB_ID_TOKEN nor CI_JOB_TOKEN")
 }
@@ -152,6 +153,18 @@ func TestWhereATokenMayGo(t *testing.T) {
 func TestHTTPSToAPlainServer(t *testing.T) {
 	t.Parallel()
 	url := listen(t, func(http.ResponseWriter, *http.Request) { t.Error("the request arrived") })
-	_, err := clientOf(t, strings.Replace(url, "http", "https", 1), time.Minute).Verify(t.Context(), Empty{})
-	wantError(t, err, Forbidden, "speaks plain HTTP")
+	_, err := clientOf(t, strings.Replace(url, "http", "https", 1), time.Minute).Standings(t.Context())
+	wantError(t, err, run.Forbidden, "speaks plain HTTP")
+}
+
+func TestAnOlderServerIsNamed(t *testing.T) {
+	t.Parallel()
+	for status, body := range map[int]string{http.StatusOK: `{"runs": []}`, http.StatusBadRequest: `{"code": "invalid", "message": "a join needs a group"}`} {
+		url := listen(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(status)
+			_, _ = io.WriteString(w, body)
+		})
+		_, err := clientOf(t, url, time.Minute).Standings(t.Context())
+		wantError(t, err, run.Forbidden, "is older than this job's ptb; upgrade ptb there")
+	}
 }

@@ -58,7 +58,7 @@ func Open(url string, retryFor time.Duration) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &DB{config: config.ConnConfig, retryFor: retryFor}, nil
+	return &DB{config: config.ConnConfig, retryFor: retryFor, lingering: lingering{duration: usualLinger}}, nil
 }
 
 // OpenPool prepares a DB for a server, whose calls share a few lasting connections. It doesn't connect.

@@ -8,8 +8,8 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// A DB without a pool may keep a connection for its next call for this long, or after LingerLong for the second.
-const lingerFor, lingerLongFor = 2 * time.Second, 2 * time.Minute
+// usualLinger is how long a DB without a pool may keep a connection for its next call, unless LingerFor is called.
+const usualLinger = 2 * time.Second
 
 // lingering keeps a connection between calls that follow each other closely, as those of a node with
 // short batches do, since connecting costs Postgres several times as much as a claim. A node whose
@@ -20,21 +20,14 @@ type lingering struct {
 	closer   *time.Timer
 	lastCall time.Time
 	noRoom   time.Time // when the server was last found too full
-	long     bool
+	duration time.Duration
 }
 
-// LingerLong is for the driver of a warm node, whose tests wait for each of its many claims.
-func (db *DB) LingerLong() {
+// LingerFor changes how long a connection may be kept.
+func (db *DB) LingerFor(d time.Duration) {
 	db.lingering.mu.Lock()
 	defer db.lingering.mu.Unlock()
-	db.lingering.long = true
-}
-
-func (l *lingering) duration() time.Duration {
-	if l.long {
-		return lingerLongFor
-	}
-	return lingerFor
+	db.lingering.duration = d
 }
 
 // take returns the connection that was kept, or nil, and whether to try to keep one after this call.
@@ -45,7 +38,7 @@ func (l *lingering) take() (conn *pgx.Conn, keep bool) {
 		conn = l.conn
 	}
 	l.conn = nil
-	return conn, time.Since(l.lastCall) < l.duration() && time.Since(l.noRoom) > time.Minute
+	return conn, time.Since(l.lastCall) < l.duration && time.Since(l.noRoom) > time.Minute
 }
 
 // release keeps the connection if that is wanted and none is kept yet, and otherwise closes it.
@@ -54,7 +47,7 @@ func (l *lingering) release(conn *pgx.Conn, keep bool) {
 	l.lastCall = time.Now()
 	keep = keep && l.conn == nil && !conn.IsClosed() && conn.PgConn().TxStatus() == 'I'
 	if keep {
-		l.conn, l.closer = conn, time.AfterFunc(l.duration(), func() { hangUp(conn) })
+		l.conn, l.closer = conn, time.AfterFunc(l.duration, func() { hangUp(conn) })
 	}
 	l.mu.Unlock()
 	if !keep {

@@ -116,7 +116,7 @@ func TestARetryOfWhatFailedChangesNoEstimate(t *testing.T) {
 	before := r.group()
 	r.Nodes[1].Job = 3
 	r.batch(2, 900, 0).Files = 1
-	r.batch(2, 900, 0, ran{"long", 120, 15}).Files = 0
+	r.batch(2, 900, 0, ran{"long", 120, 15}).Piece = true
 	g := r.group()
 	if g.ByCount == 0 || g.ByCount != before.ByCount || g.Uncut != before.Uncut || g.Busy != before.Busy {
 		t.Errorf("got %+v, and before the retry %+v", g, before)

@@ -26,7 +26,6 @@ type ran struct {
 
 func newRecord(mode run.Mode, nodes int) *record {
 	r := &record{history.RunRecord{Group: "rspec", Mode: mode, Left: slices.Repeat([]bool{true}, nodes), Read: noon.Add(time.Hour)}}
-	r.Summary.Passed = true
 	for node := 1; node <= nodes; node++ {
 		r.Nodes = append(r.Nodes, history.NodeRecord{Node: node, Job: int64(node)})
 	}
@@ -81,8 +80,8 @@ func cutRun() *record {
 	r.Accounted, r.Warm, r.Cut = true, true, true
 	r.batch(1, 0, 10, ran{"a", 40, 40}, ran{"long", 200, 150})
 	r.batch(2, 0, 10, ran{"b", 10, 10})
-	r.batch(2, 40, 0, ran{"long", 120, 150}).Files = 0
-	r.Pieces = []history.PieceRecord{{Path: "long", Cases: []string{"x", "y"}, Guess: 120, FromNode: 1, FromBatch: 1, Node: 2, Batch: 2}}
+	r.batch(2, 40, 0, ran{"long", 120, 150}).Piece = true
+	r.Pieces = []history.PieceRecord{{Piece: run.Piece{File: "long", Cases: []string{"x", "y"}, Seconds: 120}, FromNode: 1, FromBatch: 1, Node: 2, Batch: 2}}
 	for i, seconds := range []float64{75, 75, 100, 50} {
 		r.Cases = append(r.Cases, history.CaseTime{Path: "long", Name: "vwxy"[i : i+1], Seconds: seconds})
 	}

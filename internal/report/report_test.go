@@ -32,7 +32,7 @@ func TestPiecesCountBesideFiles(t *testing.T) {
 func TestALostBatchHasNoActualTime(t *testing.T) {
 	for lasted, want := range map[float64]string{0: "unknown", 20: "over 20.0 s"} {
 		r := splitRun(1, 1)
-		r.Left[1], r.Summary.Passed = false, false
+		r.Left[1], r.Summary.Tally = false, run.Tally{Parts: 2, Passed: 1}
 		r.Batches[1].Took, r.Batches[1].ExitCode, r.Batches[1].Lasted = nil, nil, lasted
 		g := r.group()
 		if lost := g.Attempts[1]; lost.State() != Lost || lost.Actual() != want || lost.Batches[0].Actual() != want || lost.Idle != 0 || g.State != Unfinished {

@@ -15,6 +15,7 @@ import (
 
 	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/database"
 	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/run"
 	"gitlab.com/ptb-ci/ptb/internal/sim"
@@ -35,7 +36,8 @@ const virtualClockSQL = `
 // virtualSite runs pipelines through the real store and policy, on nodes that take only virtual time.
 type virtualSite struct {
 	testing.TB
-	store *balance.Store
+	queue *balance.Store
+	store *history.Store
 	conn  *pgx.Conn
 	began time.Time
 	now   float64
@@ -67,8 +69,9 @@ func newVirtualSite(t testing.TB) *virtualSite {
 	db, began := ts.Plain.Database(t), time.Now().Truncate(time.Second)
 	db.Exec(t, fmt.Sprintf(virtualClockSQL, began.Unix()))
 	db.Exec(t, "DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET search_path = public, pg_catalog', current_database()); END $$")
-	s := &virtualSite{TB: t, store: ts.Must(balance.OpenPool(db.Direct, time.Minute))(t), conn: ts.Must(pgx.Connect(t.Context(), db.Direct))(t), began: began}
-	t.Cleanup(func() { s.store.Close(); _ = s.conn.Close(t.Context()) })
+	pool := ts.Must(database.OpenPool(db.Direct, time.Minute))(t)
+	s := &virtualSite{TB: t, queue: &balance.Store{DB: pool}, store: history.New(pool), conn: ts.Must(pgx.Connect(t.Context(), db.Direct))(t), began: began}
+	t.Cleanup(func() { pool.Close(); _ = s.conn.Close(t.Context()) })
 	return s
 }
 
@@ -144,12 +147,13 @@ func (s *virtualSite) play(nodes ...*virtualNode) {
 	}
 }
 
-// virtualNode does what a worker does, and has a clock of its own.
+// virtualNode does what a node does, and has a clock of its own.
 type virtualNode struct {
 	machine
 	site         *virtualSite
 	run          virtualRun
-	step         balance.Step
+	coordinator  run.Coordinator
+	step         run.Step
 	started, now float64
 	yield        func(struct{}) bool
 	pieces       int // that the batch in hand has put back
@@ -158,9 +162,10 @@ type virtualNode struct {
 func (s *virtualSite) newNode(r virtualRun, node int, m machine) *virtualNode {
 	m.pace = cmp.Or(m.pace, 1)
 	start := s.now + m.late + float64(node)*roundTrip
-	return &virtualNode{machine: m, site: s, run: r, started: start, now: start, step: balance.Step{
-		Project: s.project, Pipeline: r.pipeline, Group: "test", Job: s.nextID(), Node: node, Policy: policy.Policy{Warm: r.warm},
-	}}
+	return &virtualNode{
+		machine: m, site: s, run: r, started: start, now: start, coordinator: s.queue.For(run.Caller{Project: s.project, Pipeline: r.pipeline, Job: s.nextID()}),
+		step: run.Step{Place: run.Place{Group: "test", Node: node, Nodes: r.nodes}, Sizing: run.Sizing{Warm: r.warm}},
+	}
 }
 
 // awaitTurn comes before each call of the store.
@@ -182,26 +187,26 @@ func (n *virtualNode) work(yield func(struct{}) bool) {
 	s, step, paths := n.site, &n.step, slices.Sorted(maps.Keys(n.site.suite))
 	n.yield = yield
 	if n.run.byCount {
-		batch := &balance.Batch{}
+		batch := &run.Batch{}
 		for i := step.Node - 1; i < len(paths); i += n.run.nodes {
 			batch.Files = append(batch.Files, paths[i])
 		}
 		n.runBatch(batch)
 		return
 	}
-	entry := balance.Entry{Accounted: n.run.warm, Cut: n.run.cut, Setup: s.setup, Beats: true, Attempt: balance.Attempt{
-		Project: step.Project, Pipeline: step.Pipeline, PipelineCreated: s.began, Group: step.Group, TimingsKey: step.Group,
-		Job: step.Job, Node: step.Node, Nodes: n.run.nodes, Mode: n.run.mode, Policy: step.Policy,
-	}}
-	for _, path := range paths {
-		entry.Files = append(entry.Files, policy.File{Path: path})
+	entry := run.Join{
+		Place: step.Place, Sizing: step.Sizing, Worker: "worker", JobName: "test", PipelineCreated: s.began, Mode: n.run.mode, Accounted: n.run.warm, Cut: n.run.cut, Setup: s.setup,
 	}
-	step.Replays = ts.Must(s.store.Enter(s.Context(), entry))(s).Replays
+	for _, path := range paths {
+		entry.Files = append(entry.Files, run.File{Path: path})
+	}
+	step.Replays = ts.Must(n.coordinator.Join(s.Context(), entry))(s).Replays
 	for {
 		n.awaitTurn()
-		reply := ts.Must(s.store.Advance(s.Context(), *step))(s)
-		ts.Check(s, reply.Warning)
+		reply := ts.Must(n.coordinator.Next(s.Context(), *step))(s)
 		switch {
+		case reply.Warning != "":
+			s.Fatal(reply.Warning)
 		case reply.Wait:
 			n.now += 0.5
 		case reply.Batch == nil:
@@ -209,7 +214,7 @@ func (n *virtualNode) work(yield func(struct{}) bool) {
 		case reply.Batch.Number == n.diesIn:
 			n.now += 10
 			n.awaitTurn()
-			ts.Check(s, s.store.Beat(s.Context(), balance.Heartbeat{Project: step.Project, Pipeline: step.Pipeline, Group: step.Group, Job: step.Job, Node: step.Node}))
+			ts.Must(n.coordinator.Heartbeat(s.Context(), run.Heartbeat{Place: step.Place}))(s)
 			return
 		default:
 			step.After, n.pieces = reply.Batch.Number, 0
@@ -218,9 +223,9 @@ func (n *virtualNode) work(yield func(struct{}) bool) {
 	}
 }
 
-func (n *virtualNode) runBatch(b *balance.Batch) *balance.Result {
+func (n *virtualNode) runBatch(b *run.Batch) *run.Result {
 	began := n.now
-	r := &balance.Result{Files: map[string]balance.FileResult{}, CaseSeconds: map[string]map[string]float64{}, Partial: len(b.Selections) > 0}
+	r := &run.Result{Partial: len(b.Selections) > 0}
 	if !n.run.warm {
 		n.spend(n.site.boot)
 	} else if b.Number == 1 {
@@ -228,23 +233,27 @@ func (n *virtualNode) runBatch(b *balance.Batch) *balance.Result {
 	}
 	for i, path := range b.Files {
 		load, cases := n.spend(n.site.load), n.runCases(b, i)
-		f := balance.FileResult{Failed: i == 0 && b.Number > 0 && b.Number == n.failsIn}
+		f := run.FileResult{Path: path, Outcome: run.Passed, Seconds: new(0.0), CasesTimed: n.run.warm}
 		for _, name := range slices.Sorted(maps.Keys(cases)) {
-			f.Seconds += cases[name]
+			*f.Seconds += cases[name]
+			if n.run.warm {
+				f.Cases = append(f.Cases, run.CaseResult{Name: name, Outcome: run.Passed, Seconds: cases[name]})
+			}
 		}
 		if n.run.warm {
-			f.Seconds, r.CaseSeconds[path] = f.Seconds+load, cases
+			*f.Seconds += load
 		}
-		if r.Files[path] = f; f.Failed {
-			r.ExitCode = 1
+		if i == 0 && b.Number > 0 && b.Number == n.failsIn {
+			f.Outcome, r.ExitCode = run.Failed, 1
 		}
+		r.Files = append(r.Files, f)
 	}
 	r.Seconds, r.Partial = n.now-began-r.Boot, r.Partial || n.pieces > 0
 	return r
 }
 
 // runCases runs what a batch has of one of its files, and returns the cases' seconds.
-func (n *virtualNode) runCases(b *balance.Batch, file int) map[string]float64 {
+func (n *virtualNode) runCases(b *run.Batch, file int) map[string]float64 {
 	path, usual, took := b.Files[file], map[string]float64{}, map[string]float64{}
 	var waiting []string
 	for i, seconds := range n.site.suite[path] {
@@ -276,10 +285,10 @@ type virtualCutter struct {
 	path         string
 	guesses      map[string]float64
 	whole, later float64 // the guesses of this file, and of the batch's later files
-	pulsed       float64
+	told         float64
 }
 
-func newVirtualCutter(n *virtualNode, b *balance.Batch, file int, cases []string) *virtualCutter {
+func newVirtualCutter(n *virtualNode, b *run.Batch, file int, cases []string) *virtualCutter {
 	c := &virtualCutter{virtualNode: n, path: b.Files[file], guesses: map[string]float64{}}
 	for i, guess := range policy.GuessCases(cases, b.Guesses[file].Cases, b.Guesses[file].Seconds) {
 		c.guesses[cases[i]], c.whole = guess, c.whole+guess
@@ -290,9 +299,9 @@ func newVirtualCutter(n *virtualNode, b *balance.Batch, file int, cases []string
 	return c
 }
 
-// keep returns the cases that stay. To spare the database, it pulses only in a file of several cases, every few seconds.
+// keep returns the cases that stay. To spare the database, it reports its progress only in a file of several cases, every few seconds.
 func (c *virtualCutter) keep(waiting []string, took map[string]float64) []string {
-	if len(c.guesses) == 1 || c.now-c.pulsed < 3 && len(waiting) > 1 {
+	if len(c.guesses) == 1 || c.now-c.told < 3 && len(waiting) > 1 {
 		return waiting
 	}
 	pace := policy.FilePace{Whole: c.whole}
@@ -305,11 +314,11 @@ func (c *virtualCutter) keep(waiting []string, took map[string]float64) []string
 		units = append(units, pace.Factor(0, 0)*c.guesses[name])
 		held += units[len(units)-1]
 	}
-	var pieces []balance.Piece
+	var pieces []run.Piece
 	kept := slices.Clone(waiting)
-	for _, indexes := range c.pulse(held, len(kept) > 1, nil).Cut(units, 0, c.later, c.site.load*c.pace) {
+	for _, indexes := range policy.Cut(c.tell(held, len(kept) > 1, nil), units, 0, c.later, c.site.load*c.pace) {
 		c.pieces++
-		piece := balance.Piece{Serial: c.pieces, File: c.path}
+		piece := run.Piece{Serial: c.pieces, File: c.path}
 		for _, i := range indexes {
 			piece.Cases, piece.Seconds = append(piece.Cases, waiting[i]), piece.Seconds+units[i]
 		}
@@ -317,17 +326,14 @@ func (c *virtualCutter) keep(waiting []string, took map[string]float64) []string
 		kept = slices.DeleteFunc(kept, func(name string) bool { return slices.Contains(piece.Cases, name) })
 	}
 	if len(pieces) > 0 {
-		c.pulse(held, len(kept) > 1, pieces)
+		c.tell(held, len(kept) > 1, pieces)
 	}
 	return kept
 }
 
-func (c *virtualCutter) pulse(held float64, mayCut bool, pieces []balance.Piece) policy.Outlook {
+func (c *virtualCutter) tell(held float64, mayCut bool, pieces []run.Piece) run.Outlook {
 	c.awaitTurn()
-	c.pulsed = c.now
-	s, step := c.site, c.step
-	return ts.Must(s.store.Pulse(s.Context(), balance.Pulse{
-		Project: step.Project, Pipeline: step.Pipeline, Group: step.Group, Job: step.Job, Node: step.Node, Batch: step.After,
-		Held: held, MayCut: mayCut || c.later > 0, Pieces: pieces,
-	}))(s).Outlook
+	c.told = c.now
+	progress := run.Progress{Batch: c.step.After, Held: held, MayCut: mayCut || c.later > 0}
+	return ts.Must(c.coordinator.PutBack(c.site.Context(), run.PutBack{Place: c.step.Place, Progress: progress, Pieces: pieces}))(c.site).Outlook
 }

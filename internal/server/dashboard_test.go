@@ -13,7 +13,6 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"gitlab.com/ptb-ci/ptb/balance"
 	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/report"
@@ -23,7 +22,7 @@ import (
 )
 
 // finishRun runs one node's files in the given project and pipeline, each in a second, and returns the link from its log.
-func (s *site) finishRun(r *replica, project, pipeline int64, files int, cases ...balance.CaseResult) string {
+func (s *site) finishRun(r *replica, project, pipeline int64, files int, cases ...run.CaseResult) string {
 	job := s.job(1)
 	job.Project, job.ProjectPath, job.Pipeline, job.Name = project, fmt.Sprintf("acme/secret-%03d", project), pipeline, "rspec"
 	job.ID, job.Token = 10*pipeline, fmt.Sprint("hunter2-job-of-", pipeline)
@@ -31,11 +30,12 @@ func (s *site) finishRun(r *replica, project, pipeline int64, files int, cases .
 	client, join := s.client(api.Remote{URL: r.url, JobToken: job.Token}), joinRequest(1, files)
 	join.Nodes, join.Mode, join.Accounted, join.Ref, join.Commit = 1, run.Split, true, fmt.Sprint("branch-", pipeline), fmt.Sprint("commit-", pipeline)
 	page := ts.Must(client.Join(s.Context(), join))(s).Page
-	result := &run.Result{Seconds: float64(files) + 1, Cases: cases}
-	for _, file := range ts.Must(client.Next(s.Context(), run.Step{Group: "rspec", Node: 1, Files: files}))(s).Batch.Files {
+	result := &run.Result{Seconds: float64(files) + 1}
+	for _, file := range ts.Must(client.Next(s.Context(), run.Step{Place: join.Place, Files: files}))(s).Batch.Files {
 		result.Files = append(result.Files, run.FileResult{Path: file, Seconds: new(1.0)})
 	}
-	ts.Must(client.Next(s.Context(), run.Step{Group: "rspec", Node: 1, Files: files, After: 1, Result: result}))(s)
+	result.Files[0].Cases = cases
+	ts.Must(client.Next(s.Context(), run.Step{Place: join.Place, Files: files, After: 1, Result: result}))(s)
 	return strings.TrimPrefix(page, s.settings.Serve.PublicURL+"/")
 }
 
@@ -303,9 +303,9 @@ func TestFlakyCasesAreRankedByHowOftenAndHowRecently(t *testing.T) {
 	s.options.Open = true
 	r := s.serve()
 	for pipeline, names := range [][]string{{"old"}, {"old"}, {"old"}, {"often"}, {"often", "once"}} {
-		var cases []balance.CaseResult
+		var cases []run.CaseResult
 		for _, name := range names {
-			cases = append(cases, balance.CaseResult{Case: run.Case{File: "spec/000000_spec.rb", Name: name}, Outcome: balance.CaseFlaky, Message: fmt.Sprint("try ", pipeline)})
+			cases = append(cases, run.CaseResult{Name: name, Outcome: run.Flaky, Message: fmt.Sprint("try ", pipeline)})
 		}
 		s.finishRun(r, 3, int64(1+pipeline), 1, cases...)
 	}

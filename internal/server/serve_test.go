@@ -14,6 +14,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/report"
 	"gitlab.com/ptb-ci/ptb/internal/run"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/testcert"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
@@ -33,7 +34,7 @@ func TestARunAcrossTwoReplicasWithBothKindsOfToken(t *testing.T) {
 		}
 		ts.Must(clients[i].Join(t.Context(), joinRequest(i+1, files)))(t)
 		nodes.Go(func() {
-			for request := (run.Step{Group: "rspec", Node: i + 1, Files: files}); ; {
+			for request := (run.Step{Place: joinRequest(i+1, 0).Place, Files: files}); ; {
 				// Each request goes to both replicas, as it may after a lost answer.
 				answer, err := clients[0].Next(t.Context(), request)
 				again, errAgain := clients[1].Next(t.Context(), request)
@@ -59,8 +60,8 @@ func TestARunAcrossTwoReplicasWithBothKindsOfToken(t *testing.T) {
 	}
 
 	replicas[0].stop()
-	answer := ts.Must(s.client(api.Remote{URL: s.serve().url, JobToken: first.Token}).Verify(t.Context(), api.Empty{}))(t)
-	if len(answer.Runs) != 1 || answer.Runs[0].Nodes[0].Passed+answer.Runs[0].Nodes[1].Passed != files {
+	answer := ts.Must(s.client(api.Remote{URL: s.serve().url, JobToken: first.Token}).Standings(t.Context()))(t)
+	if len(answer) != 1 || answer[0].Nodes[0].Files.Passed+answer[0].Nodes[1].Files.Passed != files {
 		t.Errorf("a new replica says %+v", answer)
 	}
 	dump := ts.Must(ts.Value[string](s.db.Direct, "SELECT schema_to_xml('public', true, false, '')::text"))(t)
@@ -133,8 +134,8 @@ func TestOnlyAJoinMigratesAndStartsMaintenance(t *testing.T) {
 			t.Errorf("%s: %d %s", path, status, body)
 		}
 	}
-	ts.Must(client.Verify(t.Context(), api.Empty{}))(t)
-	ts.Must(client.Report(t.Context(), api.ReportRequest{}))(t)
+	ts.Must(client.Standings(t.Context()))(t)
+	ts.Must(api.FetchReport[report.Report](t.Context(), client, api.ReportRequest{}))(t)
 	s.hasNoTables()
 
 	ts.Must(client.Join(t.Context(), joinRequest(1, 1)))(t)
@@ -149,7 +150,7 @@ func TestTheDatabasesOwnWordsStayInTheLog(t *testing.T) {
 	client := s.client(api.Remote{URL: r.url, JobToken: s.job(1).Token})
 	ts.Must(client.Join(t.Context(), joinRequest(1, 1)))(t)
 	s.db.Exec(t, "ALTER TABLE test_balancing_nodes RENAME TO gone")
-	_, err := client.Verify(t.Context(), api.Empty{})
+	_, err := client.Standings(t.Context())
 	s.refused(err, run.Internal, "the log of `ptb serve` has the cause")
 	if strings.Contains(fmt.Sprint(err), "test_balancing_nodes") || !strings.Contains(r.logged(), "test_balancing_nodes") {
 		t.Errorf("the job got %v, and the log has %s", err, r.logged())
@@ -176,7 +177,7 @@ func TestShutdownFinishesACallInProgress(t *testing.T) {
 	<-reached
 	go r.stop()
 	s.eventually("the server refuses new calls", func() bool {
-		_, err := s.client(api.Remote{URL: r.url, IDToken: "wrong"}).Verify(t.Context(), api.Empty{})
+		_, err := s.client(api.Remote{URL: r.url, IDToken: "wrong"}).Standings(t.Context())
 		return run.CodeOf(err) == run.Unavailable
 	})
 	close(release)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"gitlab.com/ptb-ci/ptb/internal/job/shell"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 // tree makes a checkout whose files hold their own names, unless given as name=content.
@@ -53,7 +54,7 @@ func bash(ctx context.Context, script io.Reader, stdout *os.File) error {
 // disks must all give the same results.
 var disks = []Disk{Local{}, Scripts(bash), Scripts(noisy)}
 
-func run(t *testing.T, c Checkout, script string) {
+func runIn(t *testing.T, c Checkout, script string) {
 	t.Helper()
 	if err := Scripts(bash).Do(t.Context(), "cd "+shell.Quote(c.Root)+"; "+script); err != nil {
 		t.Fatal(err)
@@ -73,7 +74,7 @@ func TestListing(t *testing.T) {
 	c := tree(t, ".gitignore=tmp/", "m/a_spec.rb", "m/größe \"x\"_spec.rb", "m/gone_spec.rb", "m/tmp/ignored_spec.rb", "m/slow/b_spec.rb", "m/c_test.rb", "m/d.rb", "out_spec.rb")
 	c.Dir = "m"
 	want := []string{"a_spec.rb", "c_test.rb", "größe \"x\"_spec.rb", "untracked_spec.rb"}
-	run(t, c, commit+"rm m/gone_spec.rb; : >m/untracked_spec.rb")
+	runIn(t, c, commit+"rm m/gone_spec.rb; : >m/untracked_spec.rb")
 	for _, c.Disk = range disks {
 		got, err := list(t, c, "./**/*_{spec,test}.rb\r\n a_*.rb typo/*", "slow", "")
 		if err != nil || !slices.Equal(got.Paths(), want) || !slices.Equal(got.Unused, []string{"typo/*"}) || got.Files[2].Size == 0 || got.Files[2].Blob == 0 {
@@ -92,7 +93,7 @@ func TestListing(t *testing.T) {
 
 func TestWhatTheScriptMadeJoinsOnlyAPatternMeantForIt(t *testing.T) {
 	c := tree(t, "tests/test_a.py")
-	run(t, c, commit+": >tests/test_from_an_artifact.py")
+	runIn(t, c, commit+": >tests/test_from_an_artifact.py")
 	if err := c.Disk.mark(t.Context(), c.beganPath()); err != nil {
 		t.Fatal(err)
 	}
@@ -107,7 +108,7 @@ func TestWhatTheScriptMadeJoinsOnlyAPatternMeantForIt(t *testing.T) {
 	for _, name := range []string{"venv/lib/test_v.py", "venv/lib/v_test.py", "dist/x/b.js", "tests/generated_1.py"} {
 		write(t, c, name)
 	}
-	run(t, c, "touch -d 2001-01-01 venv/lib/*; echo more >>tests/test_a.py")
+	runIn(t, c, "touch -d 2001-01-01 venv/lib/*; echo more >>tests/test_a.py")
 	usual := "tests/test_a.py tests/test_from_an_artifact.py"
 	for glob, want := range map[string]string{
 		"**/test_*.py":                      usual,
@@ -124,7 +125,7 @@ func TestWhatTheScriptMadeJoinsOnlyAPatternMeantForIt(t *testing.T) {
 
 func TestAListsFilesHaveSizes(t *testing.T) {
 	c := tree(t, "l=a/b/c.py\nitem", "a/b/c.py")
-	run(t, c, commit)
+	runIn(t, c, commit)
 	for _, c.Disk = range disks {
 		if got, err := list(t, c, "", "", "l"); err != nil || len(got.Files) != 2 || got.Files[0].Size != 8 || got.Files[0].Blob == 0 {
 			t.Errorf("got %+v, %v", got, err)
@@ -206,7 +207,7 @@ func TestBracesExpandFirst(t *testing.T) {
 
 func TestLinkedFoldersAndNestedClonesAreNamed(t *testing.T) {
 	c := tree(t, "spec/own/a_spec.rb", "common/b_spec.rb", "assets/x.png")
-	run(t, c, "ln -s ../common spec/linked; ln -s own spec/alias; ln -s ../assets spec/assets; ln -s gone spec/broken; "+commit+
+	runIn(t, c, "ln -s ../common spec/linked; ln -s own spec/alias; ln -s ../assets spec/assets; ln -s gone spec/broken; "+commit+
 		"ln -s ../common spec/untracked; git init -q spec/clone; : >spec/clone/c_spec.rb; git init -q elsewhere; : >elsewhere/d_spec.rb")
 	for _, c.Disk = range disks {
 		got, err := list(t, c, "spec/**/*_spec.rb", "", "")

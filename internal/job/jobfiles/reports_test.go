@@ -117,7 +117,7 @@ func TestADamagedReportIsKeptWhereNoPatternMatches(t *testing.T) {
 func TestReportsOutliveAMergeThatFails(t *testing.T) {
 	for name, fault := range map[string]func(Checkout, context.CancelFunc){
 		"it can't be written":      func(c Checkout, _ context.CancelFunc) { write(t, Checkout{Root: c.Scratch}, "merged") },
-		"it can't be put in place": func(c Checkout, _ context.CancelFunc) { run(t, c, "mkdir out/junit.xml") },
+		"it can't be put in place": func(c Checkout, _ context.CancelFunc) { runIn(t, c, "mkdir out/junit.xml") },
 		"its time is up":           func(_ Checkout, cancel context.CancelFunc) { cancel() },
 	} {
 		for i, disk := range disks {
@@ -141,7 +141,7 @@ func TestALinkedReportIsMerged(t *testing.T) {
 	for i, disk := range disks {
 		r, _ := batches(t, disk, "out/*.xml", wholeReport)
 		write(t, r.Checkout, "real="+wholeReport)
-		run(t, r.Checkout, "ln -s ../real out/junit.xml")
+		runIn(t, r.Checkout, "ln -s ../real out/junit.xml")
 		r.Read(t.Context(), nil, 2)
 		if err := r.MergeReports(t.Context()); err != nil || strings.Count(contents(t, r.Checkout)["out/junit.xml"], "<testcase") != 2 {
 			t.Errorf("disk %d: %v", i, err)

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"gitlab.com/ptb-ci/ptb/balance"
-	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/balance/policy"
 	"gitlab.com/ptb-ci/ptb/internal/history"
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
+	"gitlab.com/ptb-ci/ptb/internal/job/slot"
 	"gitlab.com/ptb-ci/ptb/internal/run"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
@@ -54,7 +54,7 @@ func (steeredFramework) Describe() framework.Description {
 
 func (f steeredFramework) Prepare(s framework.Setup) (framework.Launch, error) {
 	return framework.Launch{
-		Args: append([]string{"sh", "-c", steeredAdapter, "sh"}, paths(s.Files)...),
+		Args: append([]string{"sh", "-c", steeredAdapter, "sh"}, framework.Paths(s.Files)...),
 		Env:  []string{"TWIST=" + f.twist, "OUT=" + f.out, "CASES=" + f.cases, fmt.Sprint("PROCESS=", s.Process)},
 	}, nil
 }
@@ -79,18 +79,21 @@ func (a attempt) ofTheFirstFile() (cases []string) {
 	return cases
 }
 
-func (p *pipeline) steered(node int, f steeredFramework, variables ...string) Worker {
-	variables = append(variables, "PTB_FRAMEWORK=shell", "CI_COMMIT_SHA=abc")
-	w := p.node(node, run.Queue, variables...)
-	f.out = p.TempDir() + "/out"
-	w.session = &session{framework: f, log: w.Log, Cutting: ts.Must(readCutting(variablesOf(variables...), f, run.Queue))(p)}
-	return w
+// steeredNode is a node with its framework.
+type steeredNode struct {
+	Node
+	suite steeredFramework
 }
 
-func (p *pipeline) work(w Worker) (a attempt) {
-	a.code, a.err = w.Work(p.Context(), w.session)
-	_ = w.Summary.Say(w.Log, OutcomeOf(p.Context(), a.code, a.err), nil)
-	out, _ := os.ReadFile(w.session.framework.(steeredFramework).out)
+func (p *pipeline) steered(node int, f steeredFramework, variables ...string) steeredNode {
+	f.out = p.TempDir() + "/out"
+	return steeredNode{p.node(node, run.Queue, append(variables, "PTB_FRAMEWORK=pytest", "CI_COMMIT_SHA=abc")...), f}
+}
+
+func (p *pipeline) work(w steeredNode) (a attempt) {
+	a.code, a.err = w.Work(p.Context(), slot.Framework{Framework: w.suite})
+	_ = w.Summary.Say(w.Log, Ending(p.Context(), a.code, a.err), nil)
+	out, _ := os.ReadFile(w.suite.out)
 	a.ran = strings.Fields(string(out))
 	return a
 }
@@ -101,30 +104,27 @@ func (p *pipeline) expect(holds bool, attempts ...attempt) {
 	}
 }
 
-func (p *pipeline) verify() error {
-	return Verify(p.Context(), p.service, nil, p.node(1, run.Queue).Log)
+func (p *pipeline) verified() bool {
+	return ts.Must(p.store().For(p.caller).Standings(p.Context()))(p)[0].Tally().Verdict() == run.Green
 }
 
 // withAGiant teaches that 00.test is nearly all of the suite.
 func (p *pipeline) withAGiant() *pipeline {
-	files := map[string]balance.FileResult{}
+	files := map[string]policy.Reported{}
 	for _, file := range p.files {
-		files[file] = balance.FileResult{Seconds: 0.001}
+		files[file] = policy.Reported{Seconds: 0.001}
 	}
-	files["00.test"] = balance.FileResult{Seconds: 1000}
-	ts.Check(p, p.service.Store.Import(p.Context(), 1, "test", files))
+	files["00.test"] = policy.Reported{Seconds: 1000}
+	ts.Check(p, p.store().Import(p.Context(), 1, "test", files))
 	return p
 }
 
-// unanswered loses the answer to every pulse that puts pieces back.
+// unanswered loses the answer whenever pieces are put back.
 type unanswered struct{ run.Coordinator }
 
-func (u unanswered) Pulse(ctx context.Context, r api.PulseRequest) (api.PulseAnswer, error) {
-	answer, err := u.Coordinator.Pulse(ctx, r)
-	if len(r.Pieces) > 0 {
-		return api.PulseAnswer{}, run.Errorf(run.Unavailable, "the answer was lost")
-	}
-	return answer, err
+func (u unanswered) PutBack(ctx context.Context, p run.PutBack) (run.Prospect, error) {
+	_, _ = u.Coordinator.PutBack(ctx, p)
+	return run.Prospect{}, run.Errorf(run.Unavailable, "the answer was lost")
 }
 
 func TestACutFileRunsEachCaseOnceAndIsReplayed(t *testing.T) {
@@ -132,9 +132,9 @@ func TestACutFileRunsEachCaseOnceAndIsReplayed(t *testing.T) {
 	first := p.work(p.steered(1, f, "PTB_CUT=true"))
 	cases := first.ofTheFirstFile()
 	p.expect(first.green() && strings.Join(slices.Sorted(slices.Values(cases)), " ") == "a a b c d e s1 s2" && len(first.ran) == 27, first)
-	p.expect(strings.Contains(strings.Join(cases, " "), "s1 s2") && strings.Contains(p.log.String(), "ptb: put back ") && p.verify() == nil, first)
+	p.expect(strings.Contains(strings.Join(cases, " "), "s1 s2") && strings.Contains(p.log.String(), "ptb: put back ") && p.verified(), first)
 
-	learned := ts.Must(p.service.Store.Export(t.Context(), 1, "test"))(t)["00.test"]
+	learned := ts.Must(p.store().Export(t.Context(), 1, "test"))(t)["00.test"]
 	parts := learned / 0.001
 	p.expect(parts > 1.9 && parts < 7.1, first) // each part says a millisecond
 
@@ -143,7 +143,7 @@ func TestACutFileRunsEachCaseOnceAndIsReplayed(t *testing.T) {
 
 	f.cases = "x y z"
 	other := p.work(p.steered(1, f, "PTB_CUT=true"))
-	p.expect(other.err != nil && strings.Contains(other.err.Error(), "differ between nodes") && p.verify() != nil, other)
+	p.expect(other.err != nil && strings.Contains(other.err.Error(), "differ between nodes") && !p.verified(), other)
 }
 
 func TestAFileCanBeKeptWhole(t *testing.T) {
@@ -159,17 +159,17 @@ func TestANodeThatDoesNotHearOfItsPiecesLosesAndDoublesNothing(t *testing.T) {
 	w.Coordinator = unanswered{w.Coordinator}
 	first := p.work(w)
 	second := p.work(p.steered(2, f, "PTB_CUT=true"))
-	p.expect(!first.green() && second.green() && p.verify() != nil, first, second)
+	p.expect(!first.green() && second.green() && !p.verified(), first, second)
 	retry := p.work(p.steered(1, f, "PTB_CUT=true"))
-	p.expect(retry.green() && slices.Equal(retry.ran, first.ran) && len(retry.ran)+len(second.ran) == 27 && p.verify() == nil, first, second, retry)
+	p.expect(retry.green() && slices.Equal(retry.ran, first.ran) && len(retry.ran)+len(second.ran) == 27 && p.verified(), first, second, retry)
 }
 
 // forgetful says that it has stored the pieces, as does a database that then fails over to a replica without them.
 type forgetful struct{ run.Coordinator }
 
-func (f forgetful) Pulse(ctx context.Context, r api.PulseRequest) (api.PulseAnswer, error) {
+func (f forgetful) PutBack(ctx context.Context, r run.PutBack) (run.Prospect, error) {
 	r.Pieces = nil
-	return f.Coordinator.Pulse(ctx, r)
+	return f.Coordinator.PutBack(ctx, r)
 }
 
 func TestANodeNoticesThatItsPiecesAreLost(t *testing.T) {
@@ -177,7 +177,7 @@ func TestANodeNoticesThatItsPiecesAreLost(t *testing.T) {
 	w := p.steered(1, steeredFramework{cases: eightCases}, "PTB_CUT=true")
 	w.Coordinator = forgetful{w.Coordinator}
 	a := p.work(w)
-	p.expect(run.CodeOf(a.err) == run.LostClaims && p.verify() != nil, a)
+	p.expect(run.CodeOf(a.err) == run.LostClaims && !p.verified(), a)
 }
 
 func TestAFailureInAPieceSaysHowToKeepTheFileWhole(t *testing.T) {
@@ -206,8 +206,8 @@ func TestRetryingFailedCases(t *testing.T) {
 			w := p.steered(1, steeredFramework{cases: eightCases, twist: c.twist}, "PTB_RETRY_TESTS=2")
 			w.Place = run.Place{Group: "test", Node: 1, Nodes: 1}
 			a := p.work(w)
-			p.expect(a.green() == c.green && (p.verify() == nil) == c.green && len(a.ran) == 26+c.tries && strings.Contains(p.log.String(), c.says), a)
-			flaky := ts.Must(p.service.Store.Flaky(t.Context(), 1, "", history.Page{}))(t)
+			p.expect(a.green() == c.green && p.verified() == c.green && len(a.ran) == 26+c.tries && strings.Contains(p.log.String(), c.says), a)
+			flaky := ts.Must(history.New(p.db).Flaky(t.Context(), 1, "", history.Page{}))(t)
 			p.expect(!c.green || len(flaky) == 1 && flaky[0].Name == "b" && flaky[0].Message == "it broke" && flaky[0].Commit == "abc", a)
 		})
 	}
@@ -215,35 +215,35 @@ func TestRetryingFailedCases(t *testing.T) {
 
 func TestReplayingWhatFailed(t *testing.T) {
 	p := newPipeline(t)
-	run := func(twist string) attempt {
+	try := func(twist string) attempt {
 		return p.work(p.steered(1, steeredFramework{cases: eightCases, twist: twist}, "PTB_REPLAY=failed"))
 	}
-	first := run(`case $id in *:b | 07.test:*) outcome=failed ;; *:c) outcome=skipped; esac`)
-	second := run(`[ $name != b ] || outcome=failed`)
-	p.expect(slices.Equal(slices.Sorted(slices.Values(second.ran)), []string{"00.test:b", "00.test:c", "07.test:only"}) && p.verify() != nil, first, second)
-	third := run("")
-	p.expect(third.green() && slices.Equal(third.ran, []string{"00.test:b"}) && p.verify() == nil, third)
-	flaky := ts.Must(p.service.Store.Flaky(t.Context(), 1, "test", history.Page{}))(t)
+	first := try(`case $id in *:b | 07.test:*) outcome=failed ;; *:c) outcome=skipped; esac`)
+	second := try(`[ $name != b ] || outcome=failed`)
+	p.expect(slices.Equal(slices.Sorted(slices.Values(second.ran)), []string{"00.test:b", "00.test:c", "07.test:only"}) && !p.verified(), first, second)
+	third := try("")
+	p.expect(third.green() && slices.Equal(third.ran, []string{"00.test:b"}) && p.verified(), third)
+	flaky := ts.Must(history.New(p.db).Flaky(t.Context(), 1, "test", history.Page{}))(t)
 	p.expect(len(flaky) == 2 && flaky[0].Name == "b" && flaky[0].Flakes == 2 && flaky[1].File == "07.test", third)
 
-	afterGreen := run("LAST_CODE=3")
-	p.expect(afterGreen.code == 3 && len(afterGreen.ran) == 27 && p.verify() != nil, afterGreen)
-	afterAHook := run(`UNCLEAN=1; [ $name != b ] || outcome=failed`) // beside a failed case
+	afterGreen := try("LAST_CODE=3")
+	p.expect(afterGreen.code == 3 && len(afterGreen.ran) == 27 && !p.verified(), afterGreen)
+	afterAHook := try(`UNCLEAN=1; [ $name != b ] || outcome=failed`) // beside a failed case
 	p.expect(len(afterAHook.ran) == 27, afterAHook)
-	afterAHook = run("")
-	p.expect(afterAHook.green() && len(afterAHook.ran) == 27 && p.verify() == nil, afterAHook)
+	afterAHook = try("")
+	p.expect(afterAHook.green() && len(afterAHook.ran) == 27 && p.verified(), afterAHook)
 }
 
 func TestFailingFastStopsEveryNodeAndARetryGoesOn(t *testing.T) {
 	p := newPipeline(t).withAGiant()
-	run := func(node int, twist string) attempt {
+	try := func(node int, twist string) attempt {
 		return p.work(p.steered(node, steeredFramework{cases: eightCases, twist: twist}, "PTB_FAIL_FAST=2", "PTB_REPLAY=failed"))
 	}
-	first, late := run(1, `case $name in b | s1) outcome=failed; esac`), run(2, "")
+	first, late := try(1, `case $name in b | s1) outcome=failed; esac`), try(2, "")
 	p.expect(strings.Join(first.ofTheFirstFile(), " ") == "a b c s1 s2 a" && len(first.ran) == 6 && len(late.ran) == 0, first, late)
 	for _, a := range []attempt{first, late} {
 		p.expect(a.err != nil && strings.Contains(a.err.Error(), "node 1 (job 1) has 2, starting with 00.test: b"), a)
 	}
-	second, retry := run(2, ""), run(1, "")
-	p.expect(second.green() && len(second.ran) == 19 && retry.green() && strings.Join(retry.ofTheFirstFile(), " ") == "b s1 s2 d e" && p.verify() == nil, second, retry)
+	second, retry := try(2, ""), try(1, "")
+	p.expect(second.green() && len(second.ran) == 19 && retry.green() && strings.Join(retry.ofTheFirstFile(), " ") == "b s1 s2 d e" && p.verified(), second, retry)
 }

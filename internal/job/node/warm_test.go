@@ -1,38 +1,55 @@
 package node
 
 import (
+	"bytes"
 	"reflect"
 	"slices"
 	"testing"
+	"time"
 
+	"github.com/jonboulle/clockwork"
+
+	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
+	"gitlab.com/ptb-ci/ptb/internal/job/slot"
 	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
-// warmAttempt runs a new attempt at the first of two nodes, the only one that comes, and returns its requests and its batches.
-func (p *pipeline) warmAttempt(twist string) (requests []run.Step, batches [][]string) {
-	w := p.node(1, run.Queue)
-	w.Place = run.Place{Group: "test", Node: 1, Nodes: 2}
-	w.session = &session{framework: shellFramework{warm: true, twist: twist, out: p.TempDir() + "/out"}, log: w.Log}
-	w.Coordinator = meddler{Coordinator: w.Coordinator, next: func(r run.Step, answer run.Reply) (run.Reply, error) {
-		if requests = append(requests, r); answer.Batch != nil {
-			batches = append(batches, answer.Batch.Files)
-		}
-		return answer, nil
-	}}
-	if code, err := w.Work(p.Context(), w.session); code != 0 || err != nil {
-		p.Fatalf("exit code %d, %v\n%s", code, err, &p.log)
+// bootTime is what each process takes before its first file. Nothing else takes any time.
+const bootTime = 5 * time.Second
+
+// booting says so in the log, which moves the node's clock. Each process has its own text, since a warning shows once.
+const booting = `[ $BOOTED ] || say warning "booting $$"; BOOTED=1; `
+
+type bootingLog struct{ clock *clockwork.FakeClock }
+
+func (l bootingLog) Write(line []byte) (int, error) {
+	if bytes.Contains(line, []byte("booting")) {
+		l.clock.Advance(bootTime)
 	}
-	return requests, batches
+	return len(line), nil
 }
 
-// boot makes each process wait a tenth of a second before its first file.
-const boot = `[ $BOOTED ] || sleep 0.1; BOOTED=1; `
+// warmAttempt runs a new attempt at the first of two nodes, the only one that comes, and returns its steps and its batches.
+func (p *pipeline) warmAttempt(twist string) (steps []run.Step, batches [][]string) {
+	n, clock := p.node(1, run.Queue), clockwork.NewFakeClock()
+	n.Clock, n.Log = clock, joblog.Log{Writer: bootingLog{clock}}
+	n.Coordinator = meddler{Coordinator: n.Coordinator, next: func(step run.Step, reply run.Reply) (run.Reply, error) {
+		if steps = append(steps, step); reply.Batch != nil {
+			batches = append(batches, reply.Batch.Files)
+		}
+		return reply, nil
+	}}
+	if code, err := n.Work(p.Context(), slot.Framework{Framework: shellFramework{warm: true, twist: twist, out: p.TempDir() + "/out"}}); code != 0 || err != nil {
+		p.Fatalf("exit code %d, %v", code, err)
+	}
+	return steps, batches
+}
 
 func TestAWarmNodeLeavesItsBootOutAndIsReplayed(t *testing.T) {
 	p := newPipeline(t)
-	requests, batches := p.warmAttempt(boot)
-	if first := requests[1].Result; first.Seconds >= 0.1 || first.Boot == 0 || slices.ContainsFunc(requests, func(r run.Step) bool { return !r.Warm }) {
-		t.Errorf("the first batch counts as %g s, or a request isn't warm", first.Seconds)
+	steps, batches := p.warmAttempt(booting)
+	if first := steps[1].Result; first.Seconds > 0.1 || first.Boot < 4.9 || slices.ContainsFunc(steps, func(s run.Step) bool { return !s.Warm }) {
+		t.Errorf("the first batch counts as %g s after a boot of %g s, or a step isn't warm", first.Seconds, first.Boot)
 	}
 	if _, replayed := p.warmAttempt(""); len(batches) < 5 || !reflect.DeepEqual(replayed, batches) {
 		t.Errorf("the node ran %q, and its retry %q", batches, replayed)
@@ -41,13 +58,10 @@ func TestAWarmNodeLeavesItsBootOutAndIsReplayed(t *testing.T) {
 
 func TestANodeThatCannotStayWarmReportsItsStartups(t *testing.T) {
 	p := newPipeline(t)
-	requests, batches := p.warmAttempt(boot + `say one_batch "it forks"; WARM=`)
-	for _, r := range requests[1:] {
-		if r.Warm || r.Result.Seconds < 0.1 {
-			t.Errorf("after batch %d, the node says %g s and warm: %t", r.After, r.Result.Seconds, r.Warm)
+	steps, _ := p.warmAttempt(booting + `say one_batch "it forks"; WARM=`)
+	for _, s := range steps[1:] {
+		if s.Warm || s.Result.Seconds != bootTime.Seconds() {
+			t.Errorf("after batch %d, the node says %g s and warm: %t", s.After, s.Result.Seconds, s.Warm)
 		}
-	}
-	if len(batches) > 3 {
-		t.Errorf("with start-ups far longer than the files, it ran %q", batches)
 	}
 }

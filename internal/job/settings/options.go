@@ -30,27 +30,27 @@ var ServerOptions = []*Option{urlOption, idTokenOption, serverRetryOption}
 
 var (
 	urlOption = &Option{
-		Variable: "PTB_URL", Flag: "url", Argument: "ADDRESS", Page: "SERVER",
+		Variable: "PTB_URL", Flag: "url", Argument: "ADDRESS", Page: "operate/server.md",
 		Meaning: "The address of `ptb serve`. The driver wins if the runner has one",
 		parse:   text(func(s *Settings) *string { return &s.URL }),
 	}
 	idTokenOption = &Option{
-		Variable: "PTB_ID_TOKEN", Page: "SERVER",
+		Variable: "PTB_ID_TOKEN", Page: "operate/server.md#job-token-or-id-token",
 		Meaning: "An ID token to show the server, in place of `CI_JOB_TOKEN`",
 		parse:   text(func(s *Settings) *string { return &s.IDToken }),
 	}
 	serverRetryOption = &Option{
-		Variable: "PTB_SERVER_RETRY",
-		Meaning:  "How long a call is repeated while the server is away. The default is `1m`",
-		parse:    parseServerRetry,
+		Variable: "PTB_SERVER_RETRY", Page: "use/balancing.md#when-the-coordinator-is-away",
+		Meaning: "How long a call is repeated while the server is away. The default is `1m`",
+		parse:   parseServerRetry,
 	}
 	globOption = &Option{
-		Variable: "PTB_GLOB", Flag: "glob", Argument: "PATTERNS", Repeats: true, Page: "FILES",
+		Variable: "PTB_GLOB", Flag: "glob", Argument: "PATTERNS", Repeats: true, Page: "use/files.md#patterns",
 		Meaning: "The test files, as patterns in quotes",
 		parse:   patterns("PTB_GLOB", func(s *Settings) *[]string { return &s.Selection.Glob }),
 	}
 	listOption = &Option{
-		Variable: "PTB_LIST", Flag: "list", Argument: "FILE", Page: "FILES",
+		Variable: "PTB_LIST", Flag: "list", Argument: "FILE", Page: "use/files.md#lists",
 		Meaning: "A file with one item a line, in place of patterns. `-` is standard input",
 		parse:   text(func(s *Settings) *string { return &s.Selection.List }),
 	}
@@ -66,13 +66,13 @@ var Options = []*Option{
 	},
 	globOption,
 	{
-		Variable: "PTB_EXCLUDE", Flag: "exclude", Argument: "PATTERNS", Repeats: true, Page: "FILES",
+		Variable: "PTB_EXCLUDE", Flag: "exclude", Argument: "PATTERNS", Repeats: true, Page: "use/files.md#patterns",
 		Meaning: "Files or folders to leave out",
 		parse:   parseExclude,
 	},
 	listOption,
 	{
-		Variable: "PTB_DIR", Flag: "dir", Argument: "FOLDER", Page: "use/monorepos.md",
+		Variable: "PTB_DIR", Flag: "dir", Argument: "FOLDER", Page: "use/files.md#the-folder",
 		Meaning: "The folder that patterns and results are relative to, from the top of the repository",
 		parse:   text(func(s *Settings) *string { return &s.Dir }),
 	},
@@ -82,12 +82,12 @@ var Options = []*Option{
 		parse:   boolean(func(s *Settings) *bool { return &s.Selection.AllowEmpty }),
 	},
 	{
-		Variable: "PTB_GROUP", Flag: "group", Argument: "NAME",
+		Variable: "PTB_GROUP", Flag: "group", Argument: "NAME", Page: "use/recipes.md#two-suites-in-one-job",
 		Meaning: "The run's name, in place of the job's. Two calls in one job need two names",
 		parse:   name(func(s *Settings) *string { return &s.Place.Group }),
 	},
 	{
-		Variable: "PTB_NODE", Flag: "node", Argument: "I/N", Page: "MATRIX",
+		Variable: "PTB_NODE", Flag: "node", Argument: "I/N", Page: "use/recipes.md#shards-inside-a-matrix",
 		Meaning: "This node's place, for shards inside a `parallel:matrix`. It needs a group",
 		parse:   parseNode,
 	},
@@ -102,27 +102,27 @@ var Options = []*Option{
 		parse:   patterns("PTB_KEEP_WHOLE", func(s *Settings) *[]string { return &s.KeepWhole }),
 	},
 	{
-		Variable: "PTB_RETRY_TESTS", Flag: "retry-tests", Argument: "N", Page: "use/failures.md",
+		Variable: "PTB_RETRY_TESTS", Flag: "retry-tests", Argument: "N", Page: "use/failures.md#--retry-tests-n",
 		Meaning: "Run a failed case up to N more times, and N is at most 10. It needs `--framework`",
 		parse:   count(10, func(s *Settings) *int { return &s.RetryTests }),
 	},
 	{
-		Variable: "PTB_REPLAY", Flag: "replay", Argument: "all|failed", Page: "use/failures.md",
+		Variable: "PTB_REPLAY", Flag: "replay", Argument: "all|failed", Page: "use/failures.md#--replay-failed",
 		Meaning: "What a retried job runs: all of its share, which is the default, or only what failed",
 		parse:   either("all", "failed", func(s *Settings) *bool { return &s.ReplayFailed }),
 	},
 	{
-		Variable: "PTB_FAIL_FAST", Flag: "fail-fast", Argument: "N", Page: "use/failures.md",
+		Variable: "PTB_FAIL_FAST", Flag: "fail-fast", Argument: "N", Page: "use/failures.md#--fail-fast-n",
 		Meaning: "Stop all nodes once N cases have failed, or without `--framework` N batches",
 		parse:   count(run.MaxFiles, func(s *Settings) *int { return &s.FailFast }),
 	},
 	{
-		Variable: "PTB_REPORTS", Flag: "reports", Argument: "PATTERNS", Repeats: true,
+		Variable: "PTB_REPORTS", Flag: "reports", Argument: "PATTERNS", Repeats: true, Page: "use/frameworks/other.md#junit-reports",
 		Meaning: "The JUnit reports to learn from and to merge",
 		parse:   parseReports,
 	},
 	{
-		Variable: "PTB_ANNOTATIONS", Flag: "annotations", Argument: "FILE", Page: "LINK",
+		Variable: "PTB_ANNOTATIONS", Flag: "annotations", Argument: "FILE", Page: "use/reports.md#the-link",
 		Meaning: "Write the link to the run's page to this file, for `artifacts:reports:annotations`",
 		parse:   parseAnnotations,
 	},
@@ -139,32 +139,32 @@ var Options = []*Option{
 	idTokenOption,
 	serverRetryOption,
 	{
-		Variable: "PTB_MODE", Page: "MODES",
+		Variable: "PTB_MODE", Page: "use/balancing.md#modes",
 		Meaning: "For the driver: `split`, `queue` or `rerun`",
 		parse:   parseMode,
 	},
 	{
-		Variable: "PTB_POLICY",
-		Meaning:  "How batches are sized: `common-end`, `fixed` or `fixed:TARGET/FLOOR/TAPER`. The default is the admin's",
-		parse:    parsePolicy,
+		Variable: "PTB_POLICY", Page: "internals/algorithm.md#batch-size",
+		Meaning: "How batches are sized: `common-end`, `fixed` or `fixed:TARGET/FLOOR/TAPER`. The default is the admin's",
+		parse:   parsePolicy,
 	},
 	{
-		Variable: "PTB_TIMINGS_KEY",
-		Meaning:  "The name to keep timings under, so that a project's jobs can share them. The default is the group's",
-		parse:    name(func(s *Settings) *string { return &s.TimingsKey }),
+		Variable: "PTB_TIMINGS_KEY", Page: "use/balancing.md#timings",
+		Meaning: "The name to keep timings under, so that a project's jobs can share them. The default is the group's",
+		parse:   name(func(s *Settings) *string { return &s.TimingsKey }),
 	},
 	{
-		Variable: "PTB_ON_ERROR",
-		Meaning:  "With `run-all`, this node runs every file if the server or the database is away. The default is `fail`",
-		parse:    either("fail", "run-all", func(s *Settings) *bool { return &s.RunAll }),
+		Variable: "PTB_ON_ERROR", Page: "use/balancing.md#when-the-coordinator-is-away",
+		Meaning: "With `run-all`, this node runs every file if the server or the database is away. The default is `fail`",
+		parse:   either("fail", "run-all", func(s *Settings) *bool { return &s.RunAll }),
 	},
 	{
-		Variable: "PTB_INTERRUPTIBLE", Page: "CANCEL",
+		Variable: "PTB_INTERRUPTIBLE", Page: "use/cancellation.md",
 		Meaning: "Whether a newer push may stop the job: `true` or `false`. The default is `true` for a balanced job",
 		parse:   text(func(s *Settings) *string { return &s.Interruptible }),
 	},
 	{
-		Variable: "PTB_AUTO_CANCEL", Page: "CANCEL",
+		Variable: "PTB_AUTO_CANCEL", Page: "use/cancellation.md#what-stops",
 		Meaning: "The pipeline's mode of cancellation: `conservative`, `interruptible` or `none`. The default is the admin's",
 		parse:   text(func(s *Settings) *string { return &s.AutoCancel }),
 	},

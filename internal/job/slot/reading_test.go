@@ -8,6 +8,7 @@ import (
 	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
 	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
 	"gitlab.com/ptb-ci/ptb/internal/job/junit"
+	"gitlab.com/ptb-ci/ptb/internal/job/summary"
 	"gitlab.com/ptb-ci/ptb/internal/run"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
@@ -36,14 +37,14 @@ func TestWarningsAboutReports(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var log strings.Builder
 			files, root := strings.Fields(c.batch), t.TempDir()
-			l := loop{summary: &Summary{}, log: joblog.Log{Writer: &log}, reports: jobfiles.Reports{
+			r := plain{Node: &Node{Remarks: &summary.Remarks{}, Log: joblog.Log{Writer: &log}, Reports: &Reports{Reports: jobfiles.Reports{
 				Checkout: jobfiles.Checkout{Disk: jobfiles.Local{}, Root: root, Scratch: t.TempDir()},
 				Declared: []string{"junit.xml"}, Listed: junit.NewMatcher(strings.Fields(c.batch + " spec/a_spec.rb")),
-			}}
+			}}}}
 			ts.Check(t, os.WriteFile(root+"/junit.xml", []byte(c.report), 0o644))
-			result := run.Result{NoCases: true}
+			var result run.Result
 			for range 2 {
-				l.readReports(t.Context(), files, 0, &result)
+				r.learnFrom(r.Reports.Read(t.Context(), files, 0), files, &result)
 			}
 			if strings.Count(log.String(), "warning") != c.warnings || !strings.HasSuffix(strings.TrimSpace(log.String()), c.ending) || result.NoCases != c.noCases {
 				t.Errorf("got %+v, and:\n%s", result, &log)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
+	"gitlab.com/ptb-ci/ptb/internal/job/framework/known"
 	"gitlab.com/ptb-ci/ptb/internal/job/shell"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
@@ -27,11 +28,11 @@ func TestRepeatingBehindWrappers(t *testing.T) {
 		{"playwright", "./ci.sh", "test/a.js", "", `npx playwright test 'test/a\.js'`},
 		{"go", "/bin/sh gotestsum -- ./... -race -args -key=open_sesame", "shop/a", "TestA", "sh go test -race=true -count=1 '-run=^(TestA)$' shop/a -args '-key=[MASKED]'"},
 	} {
-		w := workplace{checkout: "/builds/shop", folder: "app"}
+		w := Workplace{checkout: "/builds/shop", Folder: "app"}
 		args := strings.Fields(c.command)
 		args[len(args)-1] = strings.ReplaceAll(args[len(args)-1], "_", " ")
-		r := framework.Repetition{Args: w.portable(args), All: []string{c.file}, File: c.file, Case: c.name}
-		if got := w.line(ts.Must(findFramework(c.framework))(t).Repeat(r)); got != "(cd app && "+c.want+")" {
+		r := framework.Repetition{Args: w.Portable(args), All: []string{c.file}, File: c.file, Case: c.name}
+		if got := w.Line(known.Find(c.framework).Repeat(r)); got != "(cd app && "+c.want+")" {
 			t.Errorf("%s became %s", c.command, got)
 		}
 	}

@@ -4,6 +4,9 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"gitlab.com/ptb-ci/ptb/internal/job/settings"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 )
 
 func TestAnInlineScriptGetsEveryFile(t *testing.T) {
@@ -16,7 +19,7 @@ func TestAnInlineScriptGetsEveryFile(t *testing.T) {
 		{"bash", "-c", `echo "$0" "$@"`},
 		{"echo"},
 	} {
-		c, err := newTestCommand(args, variablesOf())
+		c, err := New(args, settings.Settings{}, run.Job{})
 		if err != nil {
 			t.Fatal(args, err)
 		}
@@ -25,7 +28,7 @@ func TestAnInlineScriptGetsEveryFile(t *testing.T) {
 		}
 	}
 	for _, args := range [][]string{{"sh", "-c", `cmd "$0"`}, {"sh", "-c", `cmd $1`}, {"sh", "-c", "cmd"}, {"sh", "-c", `cmd $1`, "sh"}} {
-		if _, err := newTestCommand(args, variablesOf()); err == nil {
+		if _, err := New(args, settings.Settings{}, run.Job{}); err == nil {
 			t.Errorf("%q, which runs at most one file of each batch, is accepted", args)
 		}
 	}
@@ -34,16 +37,16 @@ func TestAnInlineScriptGetsEveryFile(t *testing.T) {
 func TestNoAppendNeedsAWayToTheFiles(t *testing.T) {
 	for _, c := range []struct {
 		args     []string
-		variable string
+		reports  string
 		accepted bool
 	}{
 		{[]string{"cmd"}, "", false},
-		{[]string{"cmd", ""}, "PTB_REPORTS=junit.xml", false},
-		{[]string{"cmd"}, "PTB_REPORTS=junit.xml", true},
+		{[]string{"cmd", ""}, "junit.xml", false},
+		{[]string{"cmd"}, "junit.xml", true},
 		{[]string{"sh", "-c", "cmd $PTB_FILES"}, "", true},
 		{[]string{"run", "check_test.go"}, "", true},
 	} {
-		if _, err := newTestCommand(c.args, variablesOf("PTB_NO_APPEND=true", c.variable)); (err == nil) != c.accepted {
+		if _, err := New(c.args, settings.Settings{NoAppend: true, Reports: strings.Fields(c.reports)}, run.Job{}); (err == nil) != c.accepted {
 			t.Errorf("%+v: got %v", c, err)
 		}
 	}

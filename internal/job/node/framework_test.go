@@ -6,9 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"gitlab.com/ptb-ci/ptb/balance/policy"
-	"gitlab.com/ptb-ci/ptb/internal/api"
 	"gitlab.com/ptb-ci/ptb/internal/job/framework"
+	"gitlab.com/ptb-ci/ptb/internal/job/slot"
 	"gitlab.com/ptb-ci/ptb/internal/run"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
@@ -41,12 +40,12 @@ func (f shellFramework) Prepare(s framework.Setup) (framework.Launch, error) {
 	if f.warm {
 		env = append(env, "WARM=1")
 	}
-	return framework.Launch{Args: append([]string{"sh", "-c", shellAdapter, "sh"}, paths(s.Files)...), Env: env}, nil
+	return framework.Launch{Args: append([]string{"sh", "-c", shellAdapter, "sh"}, framework.Paths(s.Files)...), Env: env}, nil
 }
 
 func (shellFramework) Repeat(r framework.Repetition) []string { return []string{"sh", r.File, r.Case} }
 
-func TestASessionAccountsForEveryFile(t *testing.T) {
+func TestAFrameworkAccountsForEveryFile(t *testing.T) {
 	for why, c := range map[string]struct {
 		cold                 bool
 		twist                string
@@ -62,7 +61,7 @@ func TestASessionAccountsForEveryFile(t *testing.T) {
 		"it fails and dies":    {twist: `case $file in *05.test) say failed; IN_CASE="exit 0"; esac`, code: 1, ran: 19, processes: 2, says: `1 case had failed in the same process: "works"`},
 		"every process dies":   {twist: `IN_CASE='kill -9 $$'`, code: 137, processes: 4, says: "4 processes have now ended early"},
 		"it can't boot":        {twist: `exit 3`, code: 3, processes: 1, says: "check that the command starts shell"},
-		"a file is left out":   {cold: true, twist: `case $file in *05.test) continue; esac`, ran: 19, says: `no account of 1 file, whose tests may not have run: "05.test"`},
+		"a file is left out":   {cold: true, twist: `case $file in *05.test) continue; esac`, code: 1, ran: 19, says: `no account of 1 file, whose tests may not have run: "05.test"`},
 		"a file is ignored":    {twist: `case $file in *05.test) say ignored; continue; esac`, ran: 19, processes: 1},
 		"a file can't load":    {twist: `case $file in *05.test) say broken; continue; esac`, code: 1, ran: 19, processes: 1},
 		"no file has any case": {twist: `say finished; continue`, processes: 1, says: "no test ran"},
@@ -72,9 +71,8 @@ func TestASessionAccountsForEveryFile(t *testing.T) {
 			p := newPipeline(t)
 			out, w := t.TempDir()+"/out", p.node(1, run.Queue)
 			w.Place = run.Place{Group: "test", Node: 1, Nodes: 1}
-			w.Policy = new(api.Policy(policy.Policy{Fixed: &policy.Fixed{Target: 1e9, Floor: 1e-9, Taper: 3}})) // by default, a lone node takes one batch
-			w.session = &session{framework: shellFramework{!c.cold, c.twist, out}, log: w.Log}
-			code, err := w.Work(t.Context(), w.session)
+			w.Policy = "fixed:1e9/1e-9/3" // by default, a lone node takes one batch
+			code, err := w.Work(t.Context(), slot.Framework{Framework: shellFramework{!c.cold, c.twist, out}})
 
 			lines := strings.Fields(string(ts.Must(os.ReadFile(out))(t)))
 			ran := slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return line == "process" })

@@ -1,4 +1,4 @@
-package database
+package balance
 
 import (
 	"context"
@@ -7,14 +7,16 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"gitlab.com/ptb-ci/ptb/internal/database"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
 func TestAPoolPreparesStatementsUnlessAPoolerIsBetween(t *testing.T) {
 	ts.EachBackend(t, func(t *testing.T, backend ts.Backend) {
-		g := newGroup(t, backend.Database(t), Queue, 6, 300)
-		g.store = ts.Must(OpenPool(g.db.URL+"&pool_max_conns=1", time.Minute))(t)
-		defer g.store.Close()
+		g := newGroup(t, backend.Database(t), run.Queue, 6, 300)
+		g.store.DB = ts.Must(database.OpenPool(g.db.URL+"&pool_max_conns=1", time.Minute))(t)
+		defer g.store.DB.Close()
 		g.expectEachFileOnce(g.drainAll()...)
 
 		// A migration by another host must not break the statements that are prepared.
@@ -23,10 +25,10 @@ func TestAPoolPreparesStatementsUnlessAPoolerIsBetween(t *testing.T) {
 		n := g.join(1)
 		had := g.run(n)
 		g.expectEachFileOnce(append(g.drain(n), had)...)
-		ts.Check(t, n.Warning())
+		ts.Check(t, n.warning)
 
 		var prepared int
-		ts.Check(t, g.store.once(t.Context(), func(ctx context.Context, conn *pgx.Conn) error {
+		ts.Check(t, g.store.DB.Once(t.Context(), func(ctx context.Context, conn *pgx.Conn) error {
 			return conn.QueryRow(ctx, "SELECT count(*) FROM pg_prepared_statements").Scan(&prepared)
 		}))
 		if (prepared == 0) != (backend == ts.Pooled) {

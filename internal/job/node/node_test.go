@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,12 +11,18 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sirupsen/logrus"
+	"github.com/jonboulle/clockwork"
 
 	"gitlab.com/ptb-ci/ptb/balance"
-	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/database"
 	"gitlab.com/ptb-ci/ptb/internal/job/jobfiles"
 	"gitlab.com/ptb-ci/ptb/internal/job/joblog"
+	"gitlab.com/ptb-ci/ptb/internal/job/predefined"
+	"gitlab.com/ptb-ci/ptb/internal/job/process"
+	"gitlab.com/ptb-ci/ptb/internal/job/settings"
+	"gitlab.com/ptb-ci/ptb/internal/job/slot"
+	"gitlab.com/ptb-ci/ptb/internal/job/summary"
+	"gitlab.com/ptb-ci/ptb/internal/job/testcommand"
 	"gitlab.com/ptb-ci/ptb/internal/run"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
@@ -27,7 +32,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func variablesOf(assignments ...string) Variables {
+func variablesOf(assignments ...string) func(string) string {
 	return func(name string) string {
 		for _, assignment := range assignments {
 			if value, found := strings.CutPrefix(assignment, name+"="); found {
@@ -41,20 +46,17 @@ func variablesOf(assignments ...string) Variables {
 // pipeline is a checkout of twenty files, and a real coordinator.
 type pipeline struct {
 	*testing.T
-	service api.Service
-	root    string
-	files   []string
-	log     strings.Builder
+	db     *database.DB
+	caller run.Caller
+	root   string
+	files  []string
+	log    strings.Builder
 }
 
 func newPipeline(t *testing.T) *pipeline {
 	t.Parallel()
-	quiet := logrus.New()
-	quiet.SetOutput(io.Discard)
-	p := &pipeline{T: t, root: t.TempDir(), service: api.Service{
-		Caller: run.Caller{Project: 1, Pipeline: 1, PipelineCreated: time.Now()},
-		Store:  ts.Must(balance.Open(ts.Plain.Database(t).URL, time.Minute))(t), Log: quiet, Maintain: func() {},
-	}}
+	p := &pipeline{T: t, root: t.TempDir(), caller: run.Caller{Project: 1, Pipeline: 1, PipelineCreated: time.Now()}}
+	p.db = ts.Must(database.Open(ts.Plain.Database(t).URL, time.Minute))(t)
 	for i := range 20 {
 		p.files = append(p.files, fmt.Sprintf("%02d.test", i))
 		ts.Check(t, os.WriteFile(filepath.Join(p.root, p.files[i]), nil, 0o644))
@@ -62,24 +64,27 @@ func newPipeline(t *testing.T) *pipeline {
 	return p
 }
 
+func (p *pipeline) store() *balance.Store { return &balance.Store{DB: p.db} }
+
 // node is a new attempt at one of two nodes.
-func (p *pipeline) node(node int, mode run.Mode, variables ...string) Worker {
-	p.service.Job++
+func (p *pipeline) node(node int, mode run.Mode, variables ...string) Node {
+	p.caller.Job++
 	job := run.Job{Place: run.Place{Group: "test", Node: node, Nodes: 2}, Name: fmt.Sprintf("test %d/2", node), Checkout: p.root, Scratch: p.TempDir()}
-	return Worker{
-		Settings: ts.Must(ReadSettings(variablesOf(append(variables, "PTB_GLOB=*.test")...), job))(p),
-		Name:     rand.Text(), Job: job, Mode: mode, Coordinator: p.service, Disk: jobfiles.Local{}, Log: joblog.Log{Writer: &p.log}, Summary: &Summary{},
+	lookup, clock := variablesOf(append(variables, "PTB_GLOB=*.test")...), clockwork.NewRealClock()
+	return Node{
+		Settings: ts.Must(ts.Must(settings.Read(lookup))(p).For(job))(p), Mode: mode, Job: job, CI: predefined.Read(lookup), Worker: rand.Text(), HasDriver: true,
+		Coordinator: p.store().For(p.caller), Disk: jobfiles.Local{}, Log: joblog.Log{Writer: &p.log}, Clock: clock, Summary: summary.New(clock),
 	}
 }
 
 // recorder notes the files that it is given, and fails its first batch with the given code.
 type recorder struct {
-	testCommand
+	testcommand.Command
 	ran       []string
 	firstCode int
 }
 
-func (r *recorder) Run(_ context.Context, _ jobfiles.Checkout, d jobfiles.Delivery, _, _ *os.File) (int, error) {
+func (r *recorder) Run(_ context.Context, _ jobfiles.Checkout, d jobfiles.Delivery, _ process.Output) (int, error) {
 	r.ran = append(r.ran, d.Files...)
 	if d.Batch == 1 {
 		return r.firstCode, nil
@@ -87,7 +92,7 @@ func (r *recorder) Run(_ context.Context, _ jobfiles.Checkout, d jobfiles.Delive
 	return 0, nil
 }
 
-// meddler changes what passes between a worker and its coordinator.
+// meddler changes what passes between a node and its coordinator.
 type meddler struct {
 	run.Coordinator
 	joined func(run.Join)
@@ -115,7 +120,7 @@ func TestOnlyTheFirstNodeSendsItsFiles(t *testing.T) {
 	for node := range 2 {
 		w := p.node(node+1, run.Split)
 		w.Coordinator = meddler{Coordinator: w.Coordinator, joined: func(r run.Join) { sent = append(sent, len(r.Files)) }}
-		ts.Must(w.Work(t.Context(), tests))(t)
+		ts.Must(w.Work(t.Context(), slot.Plain{Tests: tests}))(t)
 	}
 	if slices.Sort(tests.ran); !slices.Equal(sent, []int{0, 20, 0}) || !slices.Equal(tests.ran, p.files) {
 		t.Errorf("the joins had %v files, and %q ran", sent, tests.ran)
@@ -124,7 +129,7 @@ func TestOnlyTheFirstNodeSendsItsFiles(t *testing.T) {
 
 func TestAFailedBatchIsShownAndTheNodeGoesOn(t *testing.T) {
 	p, tests := newPipeline(t), &recorder{firstCode: 7}
-	code, err := p.node(1, run.Queue).Work(t.Context(), tests)
+	code, err := p.node(1, run.Queue).Work(t.Context(), slot.Plain{Tests: tests})
 	if code != 7 || err != nil || len(tests.ran) != 20 || !strings.Contains(p.log.String(), "batch 1 (exit code 7): "+tests.ran[0]) {
 		t.Errorf("got %d, %v, and:\n%s", code, err, &p.log)
 	}
@@ -140,7 +145,7 @@ func TestRunAllCoversOnlyOutages(t *testing.T) {
 			}
 			return answer, nil
 		}}
-		_, err := w.Work(t.Context(), tests)
+		_, err := w.Work(t.Context(), slot.Plain{Tests: tests})
 		if slices.Sort(tests.ran); (err == nil) != covered || slices.Equal(tests.ran, p.files) != covered {
 			t.Errorf("%s: got %v, and %d files ran", code, err, len(tests.ran))
 		}
@@ -154,34 +159,8 @@ func TestABatchMustBeTheOneAskedFor(t *testing.T) {
 		w.Coordinator = meddler{Coordinator: w.Coordinator, next: func(run.Step, run.Reply) (run.Reply, error) {
 			return run.Reply{Batch: &batch}, nil
 		}}
-		if _, err := w.Work(t.Context(), tests); err == nil || len(tests.ran) > 0 {
+		if _, err := w.Work(t.Context(), slot.Plain{Tests: tests}); err == nil || len(tests.ran) > 0 {
 			t.Errorf("%+v: got %v, and %q ran", batch, err, tests.ran)
 		}
-	}
-}
-
-func TestAllMistakesInSettingsShowAtOnce(t *testing.T) {
-	_, err := ReadSettings(variablesOf("PTB_GLOB=[", "PTB_DIR=/etc", "PTB_NODE=3/2", "PTB_POLICY=fast", "PTB_ON_ERROR=no", "PTB_ALLOW_EMPTY=maybe"), run.Job{Checkout: "/builds/shop"})
-	for _, name := range []string{"PTB_GLOB", "PTB_DIR", "PTB_NODE", "PTB_POLICY", "PTB_ON_ERROR", "PTB_ALLOW_EMPTY"} {
-		if err == nil || !strings.Contains(err.Error(), name) {
-			t.Errorf("%s is missing from: %v", name, err)
-		}
-	}
-}
-
-func TestAJobsVariablesDescribeIt(t *testing.T) {
-	checkout, began := t.TempDir(), time.Now().Add(-10*time.Minute).Truncate(time.Second)
-	describe := func(name string, started time.Time) run.Job {
-		e := environment{variables: variablesOf("CI_JOB_NAME="+name, "CI_NODE_INDEX=2", "CI_NODE_TOTAL=4", "CI_PROJECT_DIR="+checkout,
-			"CI_JOB_TIMEOUT=1000", "CI_JOB_STARTED_AT="+started.Format(time.RFC3339))}
-		defer e.removeScratch(t.Context(), joblog.Log{Writer: t.Output()})
-		return ts.Must(e.Start(t.Context(), api.Worker{}))(t)
-	}
-	job := describe("e2e [chrome] 2/4", began)
-	if job.Place != (run.Place{Group: "e2e [chrome]", Node: 2, Nodes: 4}) || job.InMatrix || job.Checkout != checkout || !job.Deadline.Equal(began.Add(900*time.Second)) {
-		t.Errorf("got %+v", job)
-	}
-	if job = describe("e2e: [chrome, 2]", began.Add(-5*time.Hour)); job.Nodes != 1 || !job.InMatrix || job.Deadline.Before(time.Now()) {
-		t.Errorf("in a matrix, with a clock that is hours off: %+v", job)
 	}
 }

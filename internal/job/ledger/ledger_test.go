@@ -1,0 +1,96 @@
+package ledger
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"gitlab.com/ptb-ci/ptb/internal/job/framework"
+	"gitlab.com/ptb-ci/ptb/internal/run"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
+)
+
+func open(b run.Batch) *Ledger {
+	var files []framework.File
+	for _, name := range b.Files {
+		files = append(files, framework.File{Name: name, Path: "/shop/" + name})
+	}
+	return New(&b, files)
+}
+
+// hear adds events that are written as "KIND FILE [CASE [WORKER]]".
+func (l *Ledger) hear(events ...string) (err error) {
+	for _, text := range events {
+		words := append(strings.Fields(text), "", "")
+		worker, _ := strconv.Atoi(words[3])
+		err = errors.Join(err, l.Add(framework.Event{Kind: framework.Kind(words[0]), File: "/shop/" + words[1], Case: words[2], Worker: worker, Seconds: 1}))
+	}
+	return err
+}
+
+func (l *Ledger) outcomes() (all []run.Outcome) {
+	for _, f := range l.Files {
+		all = append(all, f.Outcome())
+	}
+	return all
+}
+
+func TestADeathIsBlamedOnEachFileInHand(t *testing.T) {
+	l := open(run.Batch{Files: []string{"a", "b", "c", "d", "e"}})
+	ts.Check(t, l.hear("began e - 1", "began a x 1", "began b y 2", "began c z 3", "passed b y 2", "passed c z 3", "finished c"))
+	if inHand := l.InHand(); len(inHand) != 2 || l.Tally().Verdict() != run.Unfinished {
+		t.Errorf("%d files are in hand, and the tally is %+v", len(inHand), l.Tally())
+	}
+	if got := l.Blame(); !slices.Equal(got, []string{"a, in the case x", "b"}) || len(l.InHand()) > 0 {
+		t.Errorf("it blames %q", got)
+	}
+	if got := l.outcomes(); !slices.Equal(got, []run.Outcome{run.Broken, run.Broken, run.Passed, run.Unended, run.Unended}) || len(l.Open()) != 2 {
+		t.Errorf("the outcomes are %v", got)
+	}
+}
+
+func TestARetryChangesOnlyWhatItRan(t *testing.T) {
+	l := open(run.Batch{Files: []string{"a", "b", "c"}})
+	ts.Check(t, l.hear("failed a flaky", "passed a flaky", "skipped a after", "failed b steady", "failed b gone", "passed c fine", "finished a", "finished b", "finished c"))
+	if got := l.Failures(); got != (run.Failures{Count: 3, First: "a: flaky"}) {
+		t.Errorf("the failures are %+v", got)
+	}
+	retry := l.ForRetry()
+	if len(retry.Files) != 2 || !slices.Equal(retry.Files[0].Only, []string{"flaky", "after"}) {
+		t.Fatalf("the retry has %+v", retry.Open())
+	}
+	if err := retry.hear("passed a flaky", "passed a after", "finished a", "failed b steady", "skipped b gone", "finished b"); err == nil {
+		t.Error("a failed case that its retry skips should count as unrun")
+	}
+	skipped := l.Absorb(retry, 1)
+	if got := l.outcomes(); !slices.Equal(got, []run.Outcome{run.Passed, run.Failed, run.Passed}) || !slices.Equal(skipped, []run.Case{{File: "b", Name: "gone"}}) || l.Failures().Count != 2 {
+		t.Errorf("the outcomes are %v, and %v were skipped", got, skipped)
+	}
+	if c := l.Files[0].Result().Cases[0]; c.Outcome != run.Flaky || c.PassedIn != 1 {
+		t.Errorf("got %+v", c)
+	}
+}
+
+func TestAPlanKeepsGroupsTogetherAndEstimatesWhatIsLeft(t *testing.T) {
+	l := open(run.Batch{Files: []string{"a"}, Selections: []run.Selection{{File: "a", Except: []string{"gone"}}}, Guesses: []run.Guess{{File: "a", Seconds: 4}}})
+	cases := []framework.Case{{Name: "first"}, {Name: "s1", Group: "serial"}, {Name: "gone"}, {Name: "last"}, {Name: "s2", Group: "serial"}}
+	ts.Check(t, l.Add(framework.Event{Kind: framework.Found, File: "a", Cases: cases}))
+	plan, now := l.Files[0].Plan, time.Unix(0, 0)
+	if dropped := plan.Answer("first", now); !slices.Equal(dropped, []string{"gone"}) {
+		t.Errorf("it drops %q", dropped)
+	}
+	if left := plan.Estimate(now.Add(time.Second/4), true); left.Waiting != 3 || left.Busy != 0.75 || left.Of(plan.Waiting()[0]) != 2 {
+		t.Errorf("the estimate is %+v", left)
+	}
+	ts.Check(t, l.hear("passed a first"))
+	plan.Drop(plan.Waiting()[0])
+	if dropped, left := plan.Answer("s1", now), plan.Estimate(now, true); !slices.Equal(dropped, []string{"s1", "s2"}) || left.Waiting != 1 || left.Busy != 0 {
+		t.Errorf("it drops %q, and estimates %+v", dropped, left)
+	}
+	if l.hear("passed a s2") == nil || l.hear("finished a") == nil {
+		t.Error("a case that was dropped has run, and one that was kept hasn't")
+	}
+}
