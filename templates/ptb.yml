@@ -1,5 +1,5 @@
 # A CI/CD component that gives jobs on any runner the ptb of your server.
-# docs/installing.md shows how to include it.
+# docs/start.md shows how to include it.
 spec:
   inputs:
     url:
