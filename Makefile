@@ -36,18 +36,23 @@ tools:
 	$(TOOLS) test
 
 # Each package runs once: those in RACE with the race detector, and the others without it.
+# PART names a folder of internal/e2e, and runs only that.
 test:
+ifdef PART
+	$(TOOLS) test go test -count=1 -timeout 30m $(TESTFLAGS) ./internal/e2e/$(PART)
+else
 	CGO_ENABLED=1 $(TOOLS) test go test -race -count=1 -timeout 30m $(TESTFLAGS) $(RACE)
 	$(TOOLS) test go test -count=1 -timeout 30m $(TESTFLAGS) $(filter-out $(shell go list $(RACE)),$(shell go list ./...))
+endif
 
 # PIPELINES counts only those that run in process.
 soak:
 	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestFaultyPipelines$$' ./balance -pipelines $(or $(PIPELINES),20000) $(if $(SEED),-seed $(SEED))
-	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestChaos$$' ./internal/e2e -pipelines 1000 $(if $(SEED),-seed $(SEED))
+	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestChaos$$' ./internal/e2e/chaos -pipelines 1000 $(if $(SEED),-seed $(SEED))
 	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestTheHeadIsNeverStopped$$' ./cancel -histories 20000 $(if $(SEED),-seed $(SEED))
-	$(TOOLS) test go test -timeout 0 -run '^$$' -bench BenchmarkEstimates -benchtime 1x ./internal/e2e
+	$(TOOLS) test go test -timeout 0 -run '^$$' -bench BenchmarkEstimates -benchtime 1x ./internal/e2e/benchmarks
 	for versions in all oldest; do \
-	  PTB_TEST_JAVASCRIPT=$$versions $(TOOLS) test go test -count=1 -timeout 0 -run 'Test(Jest|Vitest|Playwright)' ./internal/e2e || exit; done
+	  PTB_TEST_JAVASCRIPT=$$versions $(TOOLS) test go test -count=1 -timeout 0 -run 'Test(Jest|Vitest|Playwright)' ./internal/e2e/frameworks || exit; done
 
 fuzz:
 	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=: read -r file name; do \
@@ -55,7 +60,7 @@ fuzz:
 
 # One package at a time, so that they don't disturb each other's times.
 bench:
-	$(TOOLS) test go test -p 1 -timeout 0 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -v ./internal/sim ./internal/report ./balance ./cancel ./internal/job/jobfiles ./internal/e2e
+	$(TOOLS) test go test -p 1 -timeout 0 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -v ./internal/sim ./internal/report ./balance ./cancel ./internal/job/jobfiles ./internal/e2e/benchmarks
 
 lint: lint-adapters
 	$(TOOLS) lint golangci-lint run ./...

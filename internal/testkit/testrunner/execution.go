@@ -113,7 +113,7 @@ func (e *execution) tryPrepare(ctx context.Context) (err error) {
 
 func (e *execution) adopt(answer api.ConfigExecOutput) {
 	b := &e.build
-	b.BuildsDir = *cmp.Or(answer.BuildsDir, new(filepath.Join(e.runner.Dir, "builds")))
+	b.BuildsDir = *cmp.Or(answer.BuildsDir, &e.runner.BuildsDir)
 	b.Checkout = fmt.Sprintf("%s/project-%d", b.BuildsDir, b.Project)
 	if *cmp.Or(answer.BuildsDirIsShared, new(!e.runner.hasDriver())) {
 		b.Checkout = fmt.Sprintf("%s/runner-to/%d/%s", b.BuildsDir, b.slot, b.ProjectPath)

@@ -32,7 +32,8 @@ type Runner struct {
 	// runner's other scripts run on this host, as they would in a helper container that shares the builds folder.
 	Container  []string
 	Env        []string // the runner's own environment, besides PATH and HOME
-	Dir        string   // holds its builds, artifacts and temporary folders
+	Dir        string   // holds its artifacts and temporary folders
+	BuildsDir  string   // where the checkouts are, unless the driver says otherwise
 	Concurrent int      // how many jobs RunAll runs at once; 0 for all
 	MainStage  string   // build_script by default
 	// ServerURL is CI_SERVER_URL, the address of the GitLab that the runner serves. The cancellation index keeps
@@ -62,7 +63,7 @@ done
 // New makes a runner in a folder that any user can enter.
 func New(dir string, driver Driver) (*Runner, error) {
 	artifacts := filepath.Join(dir, "artifacts")
-	return &Runner{Driver: driver, Dir: dir}, errors.Join(
+	return &Runner{Driver: driver, Dir: dir, BuildsDir: filepath.Join(dir, "builds")}, errors.Join(
 		os.MkdirAll(filepath.Join(dir, "bin"), 0o755), os.Mkdir(artifacts, 0o777), os.Chmod(artifacts, 0o777),
 		os.WriteFile(filepath.Join(dir, "bin", "gitlab-runner"), []byte(uploader), 0o755))
 }

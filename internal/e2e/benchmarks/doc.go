@@ -1,0 +1,2 @@
+// Package benchmarks measures whole jobs and servers. `make bench` runs it.
+package benchmarks

@@ -1,0 +1,2 @@
+// Package frameworks tests ptb with the real test frameworks.
+package frameworks

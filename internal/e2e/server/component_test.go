@@ -1,0 +1,274 @@
+package server
+
+import (
+	"crypto/sha256"
+	"crypto/tls"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"os/exec"
+	"regexp"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"gitlab.com/ptb-ci/ptb/internal/job/shell"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/testsite"
+)
+
+// componentJob is a job of templates/ptb.yml.
+type componentJob struct {
+	Extends, Stage, Image string
+	Rules                 []struct{ If string }
+	Variables             map[string]string
+	BeforeScript          []string `yaml:"before_script"`
+	Script                []string
+	Artifacts             *struct{ Reports map[string]string }
+}
+
+// component fills in the inputs, each NAME=value, as GitLab does: in the parsed
+// keys and values, and not in the file's text. It returns the jobs by name.
+func component(t testing.TB, inputs ...string) (jobs map[string]componentJob) {
+	t.Helper()
+	var header struct {
+		Spec struct {
+			Inputs map[string]struct {
+				Default *string
+				Regex   string
+			}
+		}
+	}
+	var body yaml.Node
+	documents := yaml.NewDecoder(strings.NewReader(testsite.Read(t, fixtures.Checkout()+"/templates/ptb.yml")))
+	ts.Check(t, documents.Decode(&header))
+	ts.Check(t, documents.Decode(&body))
+
+	var replacements []string
+	for name, input := range header.Spec.Inputs {
+		value := input.Default
+		for _, given := range inputs {
+			if text, ok := strings.CutPrefix(given, name+"="); ok {
+				value = &text
+			}
+		}
+		if value == nil || !regexp.MustCompile(input.Regex).MatchString(*value) {
+			t.Fatalf("the input %s is missing from %q, or doesn't match %q", name, inputs, input.Regex)
+		}
+		replacements = append(replacements, "$[[ inputs."+name+" ]]", *value)
+	}
+	var fill func(*yaml.Node)
+	fill = func(node *yaml.Node) {
+		if node.Value = strings.NewReplacer(replacements...).Replace(node.Value); strings.Contains(node.Value, "$[[") {
+			t.Fatalf("%q uses an input that isn't declared", node.Value)
+		}
+		for _, child := range node.Content {
+			fill(child)
+		}
+	}
+	fill(&body)
+	ts.Check(t, body.Decode(&jobs))
+	return jobs
+}
+
+// componentScript is what a runner's shell gets for a job that extends the
+// component's hidden job and has this script.
+func componentScript(t testing.TB, script string, inputs ...string) string {
+	t.Helper()
+	hidden, text := component(t, inputs...)[".ptb"], "set -eu\n"
+	for name, value := range hidden.Variables {
+		text += "export " + name + "=" + shell.Quote(value) + "\n"
+	}
+	return text + strings.Join(hidden.BeforeScript, "\n") + "\n" + script
+}
+
+// toolbox stands in for an image: a shell, and a folder with the only programs on its PATH.
+type toolbox struct {
+	*testsite.Site
+	bin, checkout string
+}
+
+// newToolbox takes the shell and the downloader from the host. With "busybox", all programs are BusyBox's.
+func newToolbox(s *testsite.Site, sh, downloader string) toolbox {
+	s.Helper()
+	if runtime.GOOS != "linux" {
+		s.Skip("skipped: the component is for Linux")
+	}
+	dir := s.TempDir()
+	box := toolbox{Site: s, bin: dir + "/bin", checkout: dir + "/my project"}
+	ts.Check(s, os.Mkdir(box.bin, 0o755))
+	ts.Check(s, os.Mkdir(box.checkout, 0o755))
+	link := func(name, program string) {
+		ts.Need(s, program)
+		ts.Check(s, os.Symlink(ts.Must(exec.LookPath(program))(s), box.bin+"/"+name))
+	}
+	link("sh", sh)
+	for _, name := range strings.Fields("chmod env mkdir mktemp mv rm sha256sum sleep uname " + downloader) {
+		if sh == "busybox" {
+			link(name, "busybox")
+		} else {
+			link(name, name)
+		}
+	}
+	return box
+}
+
+// replace puts a shell script in the place of a program.
+func (b toolbox) replace(program, script string) {
+	_ = os.Remove(b.bin + "/" + program)
+	ts.Check(b, os.WriteFile(b.bin+"/"+program, []byte("#!/bin/sh\n"+script), 0o755))
+}
+
+// expect runs a job of the component that prints ptb's version and path, and checks its end and its log.
+func (b toolbox) expect(green bool, inputs, env []string, words ...string) {
+	b.Helper()
+	cmd := exec.Command(b.bin+"/sh", "-c", componentScript(b, "echo the script runs; ptb --version; command -v ptb", inputs...))
+	cmd.Dir, cmd.Env = b.checkout, append([]string{"PATH=" + b.bin, "CI_PROJECT_DIR=" + b.checkout}, env...)
+	out, err := cmd.CombinedOutput()
+	if (err == nil) != green || strings.Contains(string(out), "the script runs") != green {
+		b.Errorf("with %q and %q, the job ended with %v:\n%s", inputs, env, err, out)
+	}
+	b.Says(string(out), words...)
+	if left := ts.Must(os.ReadDir(b.checkout))(b); len(left) != 1 || left[0].Name() != ".ptb-annotations.json" {
+		b.Errorf("the checkout has %v", left)
+	}
+}
+
+// inFrontOf makes a proxy, not yet started. It passes on the requests that intercept doesn't answer.
+func inFrontOf(s *testsite.Site, server string, intercept func(http.ResponseWriter, *http.Request) bool) *httptest.Server {
+	proxy := httputil.NewSingleHostReverseProxy(ts.Must(url.Parse(server))(s))
+	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if intercept == nil || !intercept(w, r) {
+			proxy.ServeHTTP(w, r)
+		}
+	}))
+	front.Config.ErrorLog = log.New(io.Discard, "", 0) // the tests cause failed handshakes
+	s.Cleanup(front.Close)
+	return front
+}
+
+func TestTheComponentDownloadsAndChecks(t *testing.T) {
+	t.Parallel()
+	for sh, downloader := range map[string]string{"busybox": "wget", "bash": "curl", "dash": "wget"} {
+		t.Run(sh, func(t *testing.T) {
+			s := testsite.New(t)
+			box, server := newToolbox(s, sh, downloader), s.Serve()
+			installed := []string{"ptb version v9.8.7", box.checkout + ".tmp/ptb-bin/ptb"}
+			box.expect(true, []string{"url=" + server + "/"}, nil, installed...)
+			box.expect(true, []string{"url=" + server, fmt.Sprintf("sha256=%x", sha256.Sum256([]byte(testsite.Read(t, s.Binary))))}, nil, installed...)
+			box.expect(false, []string{"url=" + server, "sha256=" + strings.Repeat("0", 64)}, nil, "update the component's input sha256")
+			box.expect(false, []string{"url=" + server + "/elsewhere"}, nil, "has no ptb-linux-"+runtime.GOARCH, "Check PTB_URL")
+
+			corrupt := inFrontOf(s, server, func(w http.ResponseWriter, r *http.Request) bool {
+				if strings.HasSuffix(r.URL.Path, ".sha256") {
+					return false
+				}
+				_, _ = io.WriteString(w, "half a binary")
+				return true
+			})
+			corrupt.Start()
+			box.expect(false, []string{"url=" + corrupt.URL}, nil, "the download has the SHA-256", "Retry the job")
+			if _, err := os.Stat(installed[1]); err == nil {
+				t.Error("a ptb is left after a corrupt download")
+			}
+
+			var requests atomic.Int32
+			restarting := inFrontOf(s, server, func(w http.ResponseWriter, _ *http.Request) bool {
+				if requests.Add(1) > 1 {
+					return false
+				}
+				w.WriteHeader(http.StatusBadGateway)
+				return true
+			})
+			restarting.Start()
+			box.expect(true, []string{"url=" + restarting.URL}, nil, installed...)
+		})
+	}
+}
+
+func TestTheComponentTrustsAPrivateCA(t *testing.T) {
+	t.Parallel()
+	for _, downloader := range []string{"curl", "wget"} {
+		t.Run(downloader, func(t *testing.T) {
+			s := testsite.New(t)
+			box, front, ca := newToolbox(s, "bash", downloader), inFrontOf(s, s.Serve(), nil), s.Dir+"/private ca.pem"
+			front.StartTLS()
+			ts.Check(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw}), 0o644))
+			box.replace("sleep", "")
+			inputs := []string{"url=" + front.URL}
+			box.expect(false, inputs, nil, "trusts its certificate")
+			box.expect(true, inputs, []string{"CI_SERVER_TLS_CA_FILE=" + ca}, "ptb version")
+			box.expect(true, inputs, []string{"CI_SERVER_TLS_CA_FILE=" + s.ConfigFile, "SSL_CERT_FILE=" + ca}, "ptb version")
+		})
+	}
+}
+
+func TestTheComponentExplainsBusyBoxsHTTPS(t *testing.T) {
+	s := testsite.New(t)
+	server := s.Serve()
+	front := inFrontOf(s, server, nil)
+	front.TLS = &tls.Config{MinVersion: tls.VersionTLS13} // which BusyBox doesn't speak
+	front.StartTLS()
+	newToolbox(s, "busybox", "wget").expect(false, []string{"url=" + front.URL}, nil, "Add curl or openssl")
+
+	// Go's TLS refuses some versions of BusyBox, so a wrapper gives the note of a connection that worked.
+	box := newToolbox(s, "bash", "")
+	box.replace("wget", `echo "wget: note: TLS certificate validation not implemented" >&2; exec `+ts.Must(exec.LookPath("busybox"))(t)+` wget "$@"`)
+	box.expect(true, []string{"url=" + server}, nil, "doesn't check the server's certificate")
+}
+
+func TestTheComponentSaysWhatToChange(t *testing.T) {
+	s := testsite.New(t)
+	box, server := newToolbox(s, "bash", "curl"), s.Serve()
+	inputs := []string{"url=" + server}
+	box.replace("sleep", "")
+	box.expect(false, []string{"url="}, nil, "PTB_URL isn't set")
+	box.expect(false, []string{"url=" + strings.TrimPrefix(server, "http://")}, nil, "must start with https://")
+	box.expect(false, []string{"url=http://" + ts.FreeAddress()}, nil, "can reach the server")
+	// If the shell read this as code, the checkout would get a file.
+	box.expect(false, []string{"url=" + server + `/'"$(>made)";>made`}, nil, "$(>made)")
+	// A file is in the way of the usual folder.
+	box.expect(true, inputs, []string{"RUNNER_TEMP_PROJECT_DIR=" + s.ConfigFile, "TMPDIR=" + s.Out}, s.Out+"/tmp.")
+
+	other := map[string]string{"amd64": "aarch64", "arm64": "x86_64"}[runtime.GOARCH]
+	box.replace("uname", `[ "$1" = -s ] && echo Linux || echo `+other)
+	box.expect(false, inputs, nil, "only the binary for its own system and CPU")
+	box.replace("uname", `[ "$1" = -s ] && echo Linux || echo s390x`)
+	box.expect(false, inputs, nil, "runs on Linux s390x")
+
+	bare := newToolbox(s, "bash", "")
+	bare.expect(false, inputs, nil, "neither curl nor wget")
+	ts.Check(t, os.Symlink(s.Binary, bare.bin+"/ptb"))
+	bare.expect(true, inputs, nil, "ptb version", bare.bin+"/ptb")
+}
+
+func TestTheComponentInABusyBoxContainer(t *testing.T) {
+	s := testsite.New(t)
+	script := componentScript(t, "ptb --version", "url="+s.Serve("--no-webhooks"))
+	s.Says(s.InPodman(s.Podman(), testsite.PodmanRun+"--user 1000 -e CI_PROJECT_DIR=/builds/shop "+testsite.BusyBoxImage+" sh -c "+shell.Quote(script)), "ptb version v9.8.7")
+}
+
+func TestTheComponentsVerifyJob(t *testing.T) {
+	t.Parallel()
+	if rules := component(t, "url=https://ptb.example.com")["ptb-verify"].Rules; len(rules) != 1 || rules[0].If != `"false" == "true"` {
+		t.Errorf("by default, the rules are %+v", rules)
+	}
+	jobs := component(t, "url=https://ptb.example.com", "name=.balanced", "verify=true", "verify_name=all ran", "verify_image=tools")
+	job := jobs["all ran"]
+	if got, want := fmt.Sprint(job.Extends, " ", job.Stage, " ", job.Image, job.Rules, job.Script), `.balanced .post tools[{"true" == "true"}] [ptb verify]`; got != want {
+		t.Errorf("got %s, not %s", got, want)
+	}
+	if len(jobs) != 2 || job.Artifacts != nil || jobs[".balanced"].Variables["PTB_URL"] != "https://ptb.example.com" {
+		t.Errorf("got %+v", jobs)
+	}
+}

@@ -1,0 +1,172 @@
+package upgrades
+
+import (
+	"fmt"
+	"os/exec"
+	"reflect"
+	"testing"
+
+	"gitlab.com/ptb-ci/ptb/internal/report"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
+	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
+	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
+	"gitlab.com/ptb-ci/ptb/internal/testkit/testsite"
+)
+
+const firstRelease = "5cf5598f25f106459ce8131072e5c15d4deda4f7"
+
+// buildRelease builds in a new folder.
+func buildRelease(dir string) (string, error) {
+	const script = `mkdir "$1" && git -C "$0" archive "$2" | tar -x -C "$1" && make -C "$1" build VERSION=v0.1.0 BIN=bin/ptb BUILDFLAGS=-buildvcs=false`
+	if out, err := exec.Command("bash", "-o", "pipefail", "-c", script, fixtures.Checkout(), dir, firstRelease).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building the first release: %w: %s", err, out)
+	}
+	return dir + "/bin/ptb", nil
+}
+
+// releasedBinary is ptb as it was first released.
+func releasedBinary(t testing.TB) string {
+	if out, err := exec.Command("git", "-C", fixtures.Checkout(), "cat-file", "-e", firstRelease).CombinedOutput(); err != nil {
+		t.Skipf("skipped: git lacks the released commit %.7s; a shallow clone needs `git fetch --unshallow`. %s", firstRelease, out)
+	}
+	return ts.Must(buildRelease(ts.OpenDir(t) + "/release"))(t)
+}
+
+// releasedHost is another runner on the site's database, with a released driver. It can run the site's jobs.
+func releasedHost(s *testsite.Site, program string, settings ...string) *testsite.Site {
+	host := testsite.NewOn(s.TB, s.DB, settings...)
+	host.Driver = tr.Subcommands(program, "--config", host.ConfigFile)
+	return host
+}
+
+// throughServer runs a job that was written for the driver on a new runner that has none.
+func throughServer(s *testsite.Site) func(tr.Job) tr.Result {
+	host := testsite.NewOn(s.TB, s.DB).WithServer()
+	return func(job tr.Job) tr.Result { return host.Run(job.With(host.Variables...)) }
+}
+
+func schemaVersion(s *testsite.Site) int {
+	return s.DB.Count(s, "SELECT version FROM test_balancing_schema")
+}
+
+// storedData is what a binary shows of the database and the Redis index.
+type storedData struct {
+	Reports []report.Report
+	Batches []string
+	Timings map[string]map[string]float64 // by group
+	Index   string
+}
+
+func readWith(s *testsite.Site, program string, pipelines ...tr.Pipeline) storedData {
+	ptb := func(args ...string) string {
+		cmd := s.Command(args...)
+		cmd.Path = program
+		return string(ts.Must(cmd.Output())(s))
+	}
+	project := fmt.Sprint(s.Repo.Project)
+	data := storedData{Timings: map[string]map[string]float64{}, Index: ptb("ref", "--project", project, "--branch", "feature")}
+	for _, pipeline := range pipelines {
+		id := fmt.Sprint(pipeline.ID)
+		r := testsite.Decode[report.Report](s, ptb("report", "--pipeline", id, "--json"))
+		for i, g := range r.Groups {
+			data.Timings[g.Name] = testsite.Decode[map[string]float64](s, ptb("timings", "export", "--project", project, "--job", g.Name))
+			data.Batches = append(data.Batches, ptb("batches", "--pipeline", id, "--job", g.Name, "--node", "1"))
+			if r.Groups[i] = asReleased(g); !g.Finished {
+				r.Groups[i] = withoutTimes(g)
+			}
+		}
+		data.Reports = append(data.Reports, r)
+	}
+	return data
+}
+
+// asReleased keeps the measurements that the release's report has too. Its estimates were made in another way.
+func asReleased(g report.Group) report.Group {
+	return report.Group{
+		Project: g.Project, Name: g.Name, Mode: g.Mode, Nodes: g.Nodes, Files: g.Files, NewFiles: g.NewFiles, Pending: g.Pending, Finished: g.Finished,
+		Seconds: g.Seconds, Busy: g.Busy, Idle: g.Idle, Startup: g.Startup, Attempts: g.Attempts,
+	}
+}
+
+// withoutTimes leaves out all that changes as a running batch gets older.
+func withoutTimes(g report.Group) report.Group {
+	kept := report.Group{Name: g.Name, Mode: g.Mode, Nodes: g.Nodes, Files: g.Files, Pending: g.Pending}
+	for _, a := range g.Attempts {
+		for i := range a.Batches {
+			a.Batches[i].Seconds = 0
+		}
+		kept.Attempts = append(kept.Attempts, report.Attempt{Node: a.Node, Job: a.Job, Files: a.Files, Batches: a.Batches})
+	}
+	return kept
+}
+
+func TestTheReleasesDataOpensWhole(t *testing.T) {
+	settings := testsite.Cancelling(ts.NewRedis(t).URL())
+	s := testsite.New(t, settings, "[serve]", `webhook_secret = "sesame"`).Suite(24)
+	released := releasedBinary(t)
+	old := releasedHost(s, released, settings)
+
+	older, finished := s.Job().Pipeline, map[string][]tr.Result{}
+	for _, mode := range testsite.Modes {
+		job := testsite.Named(testsite.Reporting(s.JobIn(mode)), mode)
+		job.Pipeline = older
+		finished[mode] = old.Green(job.Parallel(2)...)
+	}
+	// In each of these runs, node 1 dies in its second batch and node 2 never starts.
+	halfDone := testsite.Reporting(s.Job(testsite.QueueScript)).With("PTB_POLICY=fixed:12/3/3")
+	forDriver, forServer := testsite.Named(halfDone, "for-driver").Parallel(2), testsite.Named(halfDone, "for-server").Parallel(2)
+	dieMidway := func(job tr.Job) tr.Result { return old.Run(testsite.Fault(job, 2, "kill -9 $PPID")) }
+	deadForDriver, deadForServer := dieMidway(forDriver[0]), dieMidway(forServer[0])
+
+	stored := readWith(s, released, older, halfDone.Pipeline)
+	s.Says(stored.Index, fmt.Sprint("\n", older.ID, " "), fmt.Sprint("\n", halfDone.Pipeline.ID, " "), "no: it is the latest")
+	pending := 0
+	for _, g := range stored.Reports[1].Groups {
+		pending += g.Pending
+	}
+	if len(stored.Timings) != 5 || len(stored.Timings["queue"]) != len(s.Files) || pending == 0 {
+		t.Fatalf("the release stored less than this test needs: %+v", stored)
+	}
+	expectSameData := func(when string) {
+		if got := readWith(s, s.Binary, older, halfDone.Pipeline); !reflect.DeepEqual(got, stored) {
+			t.Errorf("%s, the data is\n%+v\nand it was\n%+v", when, got, stored)
+		}
+		_, metrics := testsite.Request("GET", s.Serve()+"/metrics", nil)
+		s.Says(metrics, "ptb_postgres_up 1\n", "ptb_redis_up 1\n", "ptb_runs 5\n", "ptb_unfinished_runs 2\n", fmt.Sprintln("ptb_pending_files", pending))
+	}
+	expectSameData("before the migration")
+	if version := schemaVersion(s); version != 1 {
+		t.Fatalf("reading migrated the schema to version %d", version)
+	}
+	s.PTB("migrate")
+	if schemaVersion(s) == 1 {
+		t.Fatal("`ptb migrate` left the schema at version 1")
+	}
+	expectSameData("after the migration")
+
+	for _, mode := range testsite.Modes {
+		var retries []tr.Result
+		for _, earlier := range finished[mode] {
+			retry := s.Run(earlier.Job.Retry())
+			s.ExpectReplay(earlier, retry)
+			retries = append(retries, retry)
+		}
+		s.EachFileOnce(retries...)
+	}
+	finish := func(run func(tr.Job) tr.Result, jobs []tr.Job, dead tr.Result) {
+		newcomer, retry := run(jobs[1]), run(jobs[0].Retry())
+		s.ExpectReplay(dead, retry)
+		s.EachFileOnce(newcomer, retry)
+		if newcomer.Status != "success" || len(s.Batches(newcomer)) == 0 {
+			t.Errorf("expected the pending files to pass in %s", newcomer)
+		}
+	}
+	onServer := throughServer(s)
+	finish(s.Run, forDriver, deadForDriver)
+	finish(onServer, forServer, deadForServer)
+	for _, pipeline := range []tr.Pipeline{older, halfDone.Pipeline} {
+		if r := onServer(tr.Job{Pipeline: pipeline, Name: "verify", Script: []string{"ptb verify"}}); r.Status != "success" {
+			t.Error(r)
+		}
+	}
+}
