@@ -45,7 +45,7 @@ func TestALostBatchHasNoActualTime(t *testing.T) {
 
 func TestARunThatAwaitsANodeHasNotTakenItsTimeYet(t *testing.T) {
 	r := splitRun(1)
-	r.Left, r.Summary.Passed = []bool{true, false}, false
+	r.Left, r.Summary.Tally = []bool{true, false}, run.Tally{Parts: 2, Passed: 1}
 	says(t, r.report().Text(), "hasn't started", "So far 5 min 01 s.")
 }
 

@@ -14,9 +14,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
-	"gitlab.com/ptb-ci/ptb/balance"
-	"gitlab.com/ptb-ci/ptb/balance/policy"
 	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/testgitlab"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/testsite"
@@ -24,7 +23,7 @@ import (
 
 // largeSuite is many files whose timings ptb knows. Only their names exist.
 type largeSuite struct {
-	files   []policy.File
+	files   []run.File
 	seconds map[string]float64
 	digest  []byte
 	warm    bool // its nodes claim as those of --framework do
@@ -36,9 +35,9 @@ func teachLargeSuite(s *testsite.Site, files int) *largeSuite {
 		path := fmt.Sprintf("spec/features/area_%03d/thing_%06d_spec.rb", i/1000, i)
 		// Many quick files and a few slow ones, 6 s on average.
 		u := float64(i*7919%1000) / 1000
-		suite.files, suite.seconds[path] = append(suite.files, policy.File{Path: path, Size: 4000, Blob: fakeBlob}), 0.2+35*u*u*u*u*u
+		suite.files, suite.seconds[path] = append(suite.files, run.File{Path: path, Size: 4000, Blob: fakeBlob}), 0.2+35*u*u*u*u*u
 	}
-	suite.digest = balance.Digest(suite.files)
+	suite.digest = run.Digest(suite.files)
 	s.Teach(suite.seconds)
 	s.DB.Exec(s, "VACUUM ANALYZE")
 	return suite
@@ -49,7 +48,7 @@ const fakeBlob = 1 << 62
 
 func (suite *largeSuite) expectEachFileOnce(b *testing.B, handedOut []string) {
 	b.Helper()
-	if slices.Sort(handedOut); !slices.Equal(handedOut, policy.Paths(suite.files)) {
+	if slices.Sort(handedOut); !slices.Equal(handedOut, run.Paths(suite.files)) {
 		b.Fatalf("%d files were handed out, %d of them distinct; there are %d", len(handedOut), len(slices.Compact(handedOut)), len(suite.files))
 	}
 }
@@ -62,17 +61,17 @@ type dialer func() (*api.Client, error)
 
 // join enters a node as a worker does: with the digest first, and with the files only if it is asked for them.
 // Its claims report a time for each file of the batch before, so ptb saves and learns as it does for a job.
-func (suite *largeSuite) join(ctx context.Context, dial dialer, place api.Place, chosen *api.Policy) (claimer, error) {
+func (suite *largeSuite) join(ctx context.Context, dial dialer, place run.Place, chosen string) (claimer, error) {
 	client, err := dial()
 	if err != nil {
 		return nil, err
 	}
-	join := api.JoinRequest{Place: place, Worker: "worker", Mode: balance.Queue, TimingsKey: "test", Policy: chosen, Digest: suite.digest, Accounted: suite.warm, Warm: suite.warm}
-	if _, err = client.Join(ctx, join); api.CodeOf(err) == api.NeedFiles {
-		join.Digest, join.Files = nil, api.WireFiles(suite.files)
+	join := run.Join{Place: place, Worker: "worker", Mode: run.Queue, TimingsKey: "test", Sizing: run.Sizing{Policy: chosen, Warm: suite.warm}, Digest: suite.digest, Accounted: suite.warm}
+	if _, err = client.Join(ctx, join); run.CodeOf(err) == run.NeedFiles {
+		join.Digest, join.Files = nil, suite.files
 		_, err = client.Join(ctx, join)
 	}
-	next := api.NextRequest{Group: place.Group, Node: place.Node, Files: len(suite.files), Policy: chosen, Warm: suite.warm}
+	next := run.Step{Place: place, Files: len(suite.files), Sizing: join.Sizing}
 	return func(ctx context.Context) ([]string, error) {
 		client, err := dial()
 		if err != nil {
@@ -85,11 +84,11 @@ func (suite *largeSuite) join(ctx context.Context, dial dialer, place api.Place,
 		if answer.Batch == nil {
 			return nil, err
 		}
-		next.After, next.Result = answer.Batch.Number, &api.Result{Seconds: 1}
+		next.After, next.Result = answer.Batch.Number, &run.Result{Seconds: 1}
 		for _, path := range answer.Batch.Files {
 			seconds := suite.seconds[path]
 			next.Result.Seconds += seconds
-			next.Result.Files = append(next.Result.Files, api.FileResult{Path: path, Blob: fakeBlob, Seconds: &seconds})
+			next.Result.Files = append(next.Result.Files, run.FileResult{Path: path, Blob: fakeBlob, Outcome: run.Passed, Seconds: &seconds})
 		}
 		return answer.Batch.Files, nil
 	}, err
@@ -214,7 +213,7 @@ func BenchmarkClaims(b *testing.B) {
 	db.Exec(b, "CREATE ROLE cold SUPERUSER LOGIN CONNECTION LIMIT 1")
 	coldDB.URL = strings.Replace(db.URL, "//ptb:", "//cold:", 1)
 	cold := testsite.NewOn(b, coldDB)
-	suite, fixed := teachLargeSuite(s, 22_000), api.Policy(ts.Must(policy.Parse("fixed"))(b))
+	suite, fixed := teachLargeSuite(s, 22_000), "fixed"
 	pooled.Teach(suite.seconds)
 	cold.Teach(suite.seconds)
 
@@ -234,8 +233,8 @@ func BenchmarkClaims(b *testing.B) {
 	newRun := func(dialers []dialer) (claimers []claimer) {
 		runs++
 		for i, dial := range dialers {
-			place := api.Place{Group: fmt.Sprint("run ", runs), Node: i + 1, Nodes: nodes}
-			claimers = append(claimers, ts.Must(suite.join(b.Context(), dial, place, &fixed))(b))
+			place := run.Place{Group: fmt.Sprint("run ", runs), Node: i + 1, Nodes: nodes}
+			claimers = append(claimers, ts.Must(suite.join(b.Context(), dial, place, fixed))(b))
 		}
 		return claimers
 	}
@@ -276,7 +275,7 @@ func BenchmarkClaims(b *testing.B) {
 
 // BenchmarkTwoThousandNodes has ten pipelines of 22,000 files and 200 nodes join one server at once, and then claim at once.
 func BenchmarkTwoThousandNodes(b *testing.B) {
-	const pipelines, nodes = 10, api.MaxNodes
+	const pipelines, nodes = 10, run.MaxNodes
 	s := direct(b, "fsync=on", "max_connections=100")
 	suite, job := teachLargeSuite(s, 22_000), s.Plain("true")
 	running, url, lab := startJobServer(s)
@@ -290,8 +289,8 @@ func BenchmarkTwoThousandNodes(b *testing.B) {
 			// Each node keeps its own connection, so the server has all 2,000 open at once.
 			client := ts.Must(api.Remote{URL: url, JobToken: node.Token(), RetryFor: 5 * time.Minute}.Client())(b)
 			joins.Go(func() (err error) {
-				place := api.Place{Group: job.Name, Node: i + 1, Nodes: nodes}
-				claimers[p][i], err = suite.join(b.Context(), func() (*api.Client, error) { return client, nil }, place, nil)
+				place := run.Place{Group: job.Name, Node: i + 1, Nodes: nodes}
+				claimers[p][i], err = suite.join(b.Context(), func() (*api.Client, error) { return client, nil }, place, "")
 				return err
 			})
 		}

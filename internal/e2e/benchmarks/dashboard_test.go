@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"gitlab.com/ptb-ci/ptb/internal/api"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/testbrowser"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/testgitlab"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
@@ -29,8 +30,8 @@ func (p pageBench) join(suite *largeSuite, group string, nodes int) (claimers []
 	for i, job := range p.Plain("true").Parallel(nodes) {
 		p.b.Cleanup(p.lab.StartJob(job.Running()))
 		client := ts.Must(api.Remote{URL: p.url, JobToken: job.Token(), RetryFor: 5 * time.Minute}.Client())(p.b)
-		place := api.Place{Group: group, Node: i + 1, Nodes: nodes}
-		claimers = append(claimers, ts.Must(suite.join(p.b.Context(), func() (*api.Client, error) { return client, nil }, place, nil))(p.b))
+		place := run.Place{Group: group, Node: i + 1, Nodes: nodes}
+		claimers = append(claimers, ts.Must(suite.join(p.b.Context(), func() (*api.Client, error) { return client, nil }, place, ""))(p.b))
 	}
 	return claimers
 }

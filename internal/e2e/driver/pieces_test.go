@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"gitlab.com/ptb-ci/ptb/balance"
-	"gitlab.com/ptb-ci/ptb/balance/policy"
+	"gitlab.com/ptb-ci/ptb/internal/database"
 	"gitlab.com/ptb-ci/ptb/internal/report"
+	"gitlab.com/ptb-ci/ptb/internal/run"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/testsite"
 )
@@ -15,29 +16,28 @@ import (
 // Node 1 puts back three cases. Node 2 claims them, puts one back again, fails that one, and is retried with --replay failed.
 func TestReportAndBatchesShowPieces(t *testing.T) {
 	s := testsite.New(t)
-	store, warm := ts.Must(balance.Open(s.DB.URL, time.Minute))(t), policy.Policy{Warm: true}
+	store, warm := &balance.Store{DB: ts.Must(database.Open(s.DB.URL, time.Minute))(t)}, run.Sizing{Warm: true}
+	as := func(job int64) run.Coordinator { return store.For(run.Caller{Project: 1, Pipeline: 7, Job: job}) }
+	place := func(node int) run.Place { return run.Place{Group: "pytest", Node: node, Nodes: 2} }
 	enter := func(node int, job int64) int {
-		return ts.Must(store.Enter(t.Context(), balance.Entry{Accounted: true, Cut: true, Attempt: balance.Attempt{
-			Project: 1, Pipeline: 7, PipelineCreated: time.Now(), Group: "pytest", TimingsKey: "pytest", Job: job, Node: node, Nodes: 2,
-			Mode: balance.Queue, Policy: warm, Files: []policy.File{{Path: "long one.py"}},
-		}}))(t).Replays
+		return ts.Must(as(job).Join(t.Context(), run.Join{
+			Place: place(node), Worker: "worker", JobName: "pytest", PipelineCreated: time.Now(), Mode: run.Queue, Sizing: warm,
+			Accounted: true, Cut: true, Files: []run.File{{Path: "long one.py"}},
+		}))(t).Replays
 	}
-	advance := func(node int, job int64, replays, after int, result *balance.Result) {
-		ts.Must(store.Advance(t.Context(), balance.Step{
-			Project: 1, Pipeline: 7, Group: "pytest", Job: job, Node: node, After: after, Result: result, Replays: replays, Policy: warm, ReplayFailed: true,
-		}))(t)
+	advance := func(node int, job int64, replays, after int, result *run.Result) {
+		ts.Must(as(job).Next(t.Context(), run.Step{Place: place(node), After: after, Result: result, Replays: replays, Sizing: warm, ReplayFailed: true}))(t)
 	}
 	putBack := func(node int, seconds float64, cases ...string) {
-		ts.Must(store.Pulse(t.Context(), balance.Pulse{
-			Project: 1, Pipeline: 7, Group: "pytest", Job: int64(node), Node: node, Batch: 1,
-			Pieces: []balance.Piece{{Serial: 1, File: "long one.py", Cases: cases, Seconds: seconds}},
+		ts.Must(as(int64(node)).PutBack(t.Context(), run.PutBack{
+			Place: place(node), Progress: run.Progress{Batch: 1}, Pieces: []run.Piece{{Serial: 1, File: "long one.py", Cases: cases, Seconds: seconds}},
 		}))(t)
 	}
-	took := func(seconds float64, code int, name string) *balance.Result {
-		return &balance.Result{
-			ExitCode: code, Seconds: seconds, Partial: true, Files: map[string]balance.FileResult{"long one.py": {Seconds: seconds, Failed: code != 0}},
-			CaseSeconds: map[string]map[string]float64{"long one.py": {name: seconds}},
-		}
+	took := func(seconds float64, code int, name string) *run.Result {
+		outcome := []run.Outcome{run.Passed, run.Failed}[code]
+		return &run.Result{ExitCode: code, Seconds: seconds, Partial: true, Files: []run.FileResult{{
+			Path: "long one.py", Outcome: outcome, Seconds: &seconds, Whole: code != 0, CasesTimed: true, Cases: []run.CaseResult{{Name: name, Outcome: outcome, Seconds: seconds}},
+		}}}
 	}
 	advance(1, 1, enter(1, 1), 0, nil)
 	putBack(1, 60, "x", "y", "z")
@@ -65,7 +65,7 @@ func TestReportAndBatchesShowPieces(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	for node, want := range map[string]string{"1": "[{[{long one.py [] [] [x y z]}]}]", "2": "[{[{long one.py [x z] [] []}]} {[{long one.py [y] [] []}]}]"} {
-		if got := fmt.Sprint(testsite.Decode[[]struct{ Cut []balance.Selection }](t, batches(node, "--cases"))); got != want {
+		if got := fmt.Sprint(testsite.Decode[[]struct{ Cut []run.Selection }](t, batches(node, "--cases"))); got != want {
 			t.Errorf("node %s: got %s, want %s", node, got, want)
 		}
 	}

@@ -2,52 +2,14 @@ package upgrades
 
 import (
 	"fmt"
-	"os/exec"
 	"reflect"
 	"testing"
 
 	"gitlab.com/ptb-ci/ptb/internal/report"
-	"gitlab.com/ptb-ci/ptb/internal/testkit/fixtures"
 	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/testsite"
 )
-
-const firstRelease = "5cf5598f25f106459ce8131072e5c15d4deda4f7"
-
-// buildRelease builds in a new folder.
-func buildRelease(dir string) (string, error) {
-	const script = `mkdir "$1" && git -C "$0" archive "$2" | tar -x -C "$1" && make -C "$1" build VERSION=v0.1.0 BIN=bin/ptb BUILDFLAGS=-buildvcs=false`
-	if out, err := exec.Command("bash", "-o", "pipefail", "-c", script, fixtures.Checkout(), dir, firstRelease).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building the first release: %w: %s", err, out)
-	}
-	return dir + "/bin/ptb", nil
-}
-
-// releasedBinary is ptb as it was first released.
-func releasedBinary(t testing.TB) string {
-	if out, err := exec.Command("git", "-C", fixtures.Checkout(), "cat-file", "-e", firstRelease).CombinedOutput(); err != nil {
-		t.Skipf("skipped: git lacks the released commit %.7s; a shallow clone needs `git fetch --unshallow`. %s", firstRelease, out)
-	}
-	return ts.Must(buildRelease(ts.OpenDir(t) + "/release"))(t)
-}
-
-// releasedHost is another runner on the site's database, with a released driver. It can run the site's jobs.
-func releasedHost(s *testsite.Site, program string, settings ...string) *testsite.Site {
-	host := testsite.NewOn(s.TB, s.DB, settings...)
-	host.Driver = tr.Subcommands(program, "--config", host.ConfigFile)
-	return host
-}
-
-// throughServer runs a job that was written for the driver on a new runner that has none.
-func throughServer(s *testsite.Site) func(tr.Job) tr.Result {
-	host := testsite.NewOn(s.TB, s.DB).WithServer()
-	return func(job tr.Job) tr.Result { return host.Run(job.With(host.Variables...)) }
-}
-
-func schemaVersion(s *testsite.Site) int {
-	return s.DB.Count(s, "SELECT version FROM test_balancing_schema")
-}
 
 // storedData is what a binary shows of the database and the Redis index.
 type storedData struct {
@@ -80,7 +42,7 @@ func readWith(s *testsite.Site, program string, pipelines ...tr.Pipeline) stored
 	return data
 }
 
-// asReleased keeps the measurements that the release's report has too. Its estimates were made in another way.
+// asReleased keeps the measurements that the first release's report has too. Its estimates were made in another way.
 func asReleased(g report.Group) report.Group {
 	return report.Group{
 		Project: g.Project, Name: g.Name, Mode: g.Mode, Nodes: g.Nodes, Files: g.Files, NewFiles: g.NewFiles, Pending: g.Pending, Finished: g.Finished,
@@ -100,10 +62,16 @@ func withoutTimes(g report.Group) report.Group {
 	return kept
 }
 
-func TestTheReleasesDataOpensWhole(t *testing.T) {
+func TestEachReleasesDataOpensWhole(t *testing.T) {
+	for _, r := range releases {
+		t.Run(r.version, r.testDataOpensWhole)
+	}
+}
+
+func (release release) testDataOpensWhole(t *testing.T) {
 	settings := testsite.Cancelling(ts.NewRedis(t).URL())
 	s := testsite.New(t, settings, "[serve]", `webhook_secret = "sesame"`).Suite(24)
-	released := releasedBinary(t)
+	released := release.binary(t)
 	old := releasedHost(s, released, settings)
 
 	older, finished := s.Job().Pipeline, map[string][]tr.Result{}
@@ -127,22 +95,17 @@ func TestTheReleasesDataOpensWhole(t *testing.T) {
 	if len(stored.Timings) != 5 || len(stored.Timings["queue"]) != len(s.Files) || pending == 0 {
 		t.Fatalf("the release stored less than this test needs: %+v", stored)
 	}
-	expectSameData := func(when string) {
-		if got := readWith(s, s.Binary, older, halfDone.Pipeline); !reflect.DeepEqual(got, stored) {
-			t.Errorf("%s, the data is\n%+v\nand it was\n%+v", when, got, stored)
-		}
-		_, metrics := testsite.Request("GET", s.Serve()+"/metrics", nil)
-		s.Says(metrics, "ptb_postgres_up 1\n", "ptb_redis_up 1\n", "ptb_runs 5\n", "ptb_unfinished_runs 2\n", fmt.Sprintln("ptb_pending_files", pending))
-	}
-	expectSameData("before the migration")
-	if version := schemaVersion(s); version != 1 {
+	s.Says(s.PTBFails("report", "--pipeline", fmt.Sprint(older.ID)), "run `ptb migrate`")
+	if version := schemaVersion(s); version != release.schema {
 		t.Fatalf("reading migrated the schema to version %d", version)
 	}
 	s.PTB("migrate")
-	if schemaVersion(s) == 1 {
-		t.Fatal("`ptb migrate` left the schema at version 1")
+	if got := readWith(s, s.Binary, older, halfDone.Pipeline); !reflect.DeepEqual(got, stored) {
+		t.Errorf("after the migration, the data is\n%+v\nand it was\n%+v", got, stored)
 	}
-	expectSameData("after the migration")
+	_, metrics := testsite.Request("GET", s.Serve()+"/metrics", nil)
+	s.Says(metrics, "ptb_postgres_up 1\n", "ptb_redis_up 1\n", "ptb_runs 5\n", "ptb_unfinished_runs 2\n", fmt.Sprintln("ptb_pending_files", pending))
+	s.Says(old.Run(finished["queue"][0].Job.Retry()).Log, "upgrade ptb on this host")
 
 	for _, mode := range testsite.Modes {
 		var retries []tr.Result
