@@ -23,7 +23,7 @@
 #define LAST_NODE_TAKES_PIECES 4
 #define LEAVE_UNDER_LOCK 5
 #define PIECE_STORED_ONCE 6
-#define PULSE_OF_NEWEST_ATTEMPT 7
+#define PUT_BACK_BY_NEWEST_ATTEMPT 7
 #define REPLAY_LEAVES_OUT_PIECES 8
 #define RETRY_HAS_NOT_LEFT 9
 #define DROP_WITHOUT_ANSWER 10
@@ -120,13 +120,13 @@ inline leaveOutPieces(n, number) {
 	}
 }
 
-/* call.notePulse and call.queuePieces */
-inline pulse(sender, attempt, number, nth, put) {
+/* call.storeProgress and call.queuePieces */
+inline storePiece(sender, attempt, number, nth, put) {
 	d_step {
 		found = false;
 		for (i : FILES .. ROWS - 1) { found = found || row[i].fromNode == sender && row[i].fromBatch == number && row[i].serial == nth }
 		if
-		:: (node[sender].job == attempt -> node[sender].given >= number && node[sender].ended < number : !rule(PULSE_OF_NEWEST_ATTEMPT)) &&
+		:: (node[sender].job == attempt -> node[sender].given >= number && node[sender].ended < number : !rule(PUT_BACK_BY_NEWEST_ATTEMPT)) &&
 		   (!found || !rule(PIECE_STORED_ONCE) && rows < ROWS) ->
 			row[rows].cases = put; row[rows].fromNode = sender; row[rows].fromBatch = number; row[rows].serial = nth;
 			rows++
@@ -137,10 +137,10 @@ inline pulse(sender, attempt, number, nth, put) {
 
 /*
  * Calls whose answers nobody hears: doubled and late requests, and those whose answers are lost or whose senders have died.
- * This repeats a node's last step, and its unanswered pulse, at any time and any number of times.
+ * This repeats a node's last step, and its unanswered put-back, at any time and any number of times.
  *
  * It leaves out the calls that can't change what any rule reads: an older attempt's step, whose every
- * transaction checks the job, a replay, and a pulse whose piece is known to be stored. A copy of an earlier step meets
+ * transaction checks the job, a replay, and a put-back whose piece is known to be stored. A copy of an earlier step meets
  * the same rules as a copy of the last one does once that has had its batch.
  */
 #define last sent[n].lastStep
@@ -152,7 +152,7 @@ end:
 		last >= sent[n].replays && (mayClaim(n, last) && (filesPending || piecesPending) || mayLeave(n, last) && !node[n].hasLeft) ->
 		step = last; save(n, step); claimOrLeave(n, step); step = 0; answer = 0
 	}
-	:: atomic { sent[n].piece != 0 -> pulse(n, sent[n].job, sent[n].batch, sent[n].serial, sent[n].piece) }
+	:: atomic { sent[n].piece != 0 -> storePiece(n, sent[n].job, sent[n].batch, sent[n].serial, sent[n].piece) }
 	od
 }
 
@@ -164,12 +164,12 @@ inline forgetPiece() {
 	sent[n].piece = 0; sent[n].job = 0; sent[n].batch = 0; sent[n].serial = 0
 }
 
-/* A node's attempts, one after another, as internal/job/worker behaves. A death and the retry's joining are one step. */
+/* A node's attempts, one after another, as internal/job/slot behaves. A death and the retry's joining are one step. */
 proctype worker(byte n) {
 	byte after, todo, nth, answer;
 	bit red;
 
-ask: /* Store.Advance. A lost request, or being told to wait, is the same as staying here. */
+ask: /* Coordinator.Next. A lost request, or being told to wait, is the same as staying here. */
 	atomic {
 		if
 		:: mayDie -> goto retry
@@ -232,13 +232,13 @@ leaveLater:
 narrow:
 	atomic { skip; leaveOutPieces(n, after + 1); goto hear }
 
-putBack: /* Store.Pulse */
+putBack: /* Coordinator.PutBack */
 	atomic {
 		if
 		:: mayDie -> goto retry
 		:: mayDie || !rule(RED_WITHOUT_ANSWER) -> /* it gives up on the answer */
 			todo = todo | (rule(DROP_WITHOUT_ANSWER) -> 0 : sent[n].piece); red = rule(RED_WITHOUT_ANSWER)
-		:: true -> pulse(n, node[n].job, after, nth, sent[n].piece); forgetPiece()
+		:: true -> storePiece(n, node[n].job, after, nth, sent[n].piece); forgetPiece()
 		fi;
 		goto work
 	}

@@ -45,8 +45,8 @@ func total(cases []Case) (seconds float64) {
 const (
 	// A worker thinks of cutting every second. To stay quick, a simulated one ticks at most this many times in a node's share.
 	tickEvery, mostTicks = 1, 300
-	// It pulses at a tick once this part of its time so far has passed since its last pulse, or so many seconds.
-	pulsePart, slowestPulse = 0.05, 5
+	// It sends a heartbeat at a tick once this part of its time so far has passed since its last heartbeat, or so many seconds.
+	beatPart, slowestBeat = 0.05, 5
 	// Between two cases a worker thinks of cutting at most this often.
 	thinkEvery = 0.05
 )

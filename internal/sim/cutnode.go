@@ -16,13 +16,13 @@ type cutNode struct {
 	next, nextTick  float64 // when what it does now ends, and when it next ticks
 	booted          bool
 	caseEnded       bool // until then, a case that seems overdue may be the application's boot
-	thought, pulsed float64
+	thought, beaten float64
 
 	batch   []*part // that are left, starting with the one in hand
 	took    float64 // by the batch so far, without the boot
 	partial bool
 
-	// These are what its last pulse told the coordinator.
+	// These are what its last heartbeat told the coordinator.
 	heldUntil float64
 	mayCut    bool
 }
@@ -49,8 +49,8 @@ func (n *cutNode) act() {
 	switch now := n.due(); {
 	case now < n.next:
 		n.nextTick += n.run.tick
-		if now-n.pulsed+tickEvery/2.0 > min(max(pulsePart*(now-n.run.Nodes[n.index].Start), tickEvery), slowestPulse) {
-			n.pulse(now)
+		if now-n.beaten+tickEvery/2.0 > min(max(beatPart*(now-n.run.Nodes[n.index].Start), tickEvery), slowestBeat) {
+			n.beat(now)
 		}
 		n.cut(now)
 	case len(n.batch) == 0:
@@ -147,8 +147,8 @@ func (n *cutNode) held(parts []*part, now float64) (seconds float64) {
 	return seconds
 }
 
-func (n *cutNode) pulse(now float64) {
-	n.pulsed = now
+func (n *cutNode) beat(now float64) {
+	n.beaten = now
 	n.heldUntil, n.mayCut = now+n.held(n.batch, now), slices.ContainsFunc(n.batch, func(p *part) bool { return len(p.cases) > 0 })
 }
 
@@ -178,7 +178,7 @@ func (n *cutNode) cut(now float64) {
 	}
 	p.cases, p.guesses, p.cut = without(p.cases, gone), without(p.guesses, gone), true
 	r.outcome.Pieces += len(pieces)
-	n.pulse(now)
+	n.beat(now)
 }
 
 func without[T any](all []T, gone []bool) []T {
