@@ -15,6 +15,7 @@ import (
 )
 
 func TestCancelledOnceHoweverManyNotice(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, true, 0)
 	old := w.push()
 	w.start(old, "test")
@@ -72,6 +73,7 @@ func TestConservativeSpares(t *testing.T) {
 }
 
 func TestInterruptibleCancelsOnlySuchJobs(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, true, Interruptible)
 	old := w.push()
 	first := w.start(old, "test 1/2")
@@ -86,6 +88,7 @@ func TestInterruptibleCancelsOnlySuchJobs(t *testing.T) {
 }
 
 func TestAFailedCancellationIsTriedAgainAfterItsPause(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, true, 0)
 	old := w.push()
 	w.start(old, "test")
@@ -101,6 +104,7 @@ func TestAFailedCancellationIsTriedAgainAfterItsPause(t *testing.T) {
 }
 
 func TestAnAnswerOf200IsChecked(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, true, 0)
 	old := w.push(func(p *pipeline) { p.Stubborn = true })
 	w.start(old, "test")
@@ -112,6 +116,7 @@ func TestAnAnswerOf200IsChecked(t *testing.T) {
 }
 
 func TestASkippedInvalidOrDeletedPipelineIsNeverLatest(t *testing.T) {
+	t.Parallel()
 	for _, withToken := range []bool{false, true} {
 		w := newWorld(t, withToken, Interruptible)
 		old := w.push()
@@ -132,6 +137,7 @@ func TestASkippedInvalidOrDeletedPipelineIsNeverLatest(t *testing.T) {
 }
 
 func TestSweepNoticesADeletedPipeline(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, true, None)
 	older, latest := w.push(), w.push()
 	w.hook(latest)
@@ -142,6 +148,7 @@ func TestSweepNoticesADeletedPipeline(t *testing.T) {
 }
 
 func TestRebuildAfterRedisLosesItsData(t *testing.T) {
+	t.Parallel()
 	for _, bySweep := range []bool{false, true} {
 		w := newWorld(t, true, 0)
 		w.rules.BeforeFirstJob = true
@@ -170,6 +177,7 @@ func TestRebuildAfterRedisLosesItsData(t *testing.T) {
 }
 
 func TestTheTokenFollowsNoRedirect(t *testing.T) {
+	t.Parallel()
 	var reached atomic.Bool
 	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Store(true) }))
 	defer elsewhere.Close()

@@ -13,6 +13,13 @@ import (
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
 )
 
+// newBenchWorld has a running clock.
+func newBenchWorld(b *testing.B) *world {
+	w := newWorld(b, false, 0)
+	w.clock = nil
+	return w
+}
+
 func benchJob(ref, pipeline, job int) Job {
 	id := int64(2_000_000_000 + ref*10 + pipeline)
 	return Job{ID: id*5 + int64(job), Name: fmt.Sprint("rspec ", job), Interruptible: true, TimeLeft: time.Hour, Pipeline: Pipeline{
@@ -31,7 +38,7 @@ func usedBytes(b *testing.B, w *world) float64 {
 
 // filled has two pipelines on each ref, with two jobs in the first and one so far in the second.
 func filled(b *testing.B, refs int) (w *world, bytesPerRef float64) {
-	w = newWorld(b, false, 0)
+	w = newBenchWorld(b)
 	before := usedBytes(b, w)
 	var fillers sync.WaitGroup
 	for first := range 16 {
@@ -88,7 +95,7 @@ func BenchmarkEvents(b *testing.B) {
 // A ref remembers each job's name, so large pipelines make it grow. These hashes are too big for Redis's compact encoding.
 func BenchmarkBusyRefs(b *testing.B) {
 	const refs, pipelines, jobs = 50, 10, 100
-	w := newWorld(b, false, 0)
+	w := newBenchWorld(b)
 	before := usedBytes(b, w)
 	for i := range refs * pipelines * jobs {
 		ts.Must(w.JobRuns(b.Context(), benchJob(i%refs, i/refs/jobs, i/refs%jobs)))(b)
@@ -116,6 +123,7 @@ func searchInPostgres(b *testing.B, refs int) func(*rand.Rand) {
 }
 
 func TestAnEventIsOneCommand(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, false, 0)
 	proxy, messages := ts.Must(ts.StartProxy(w.server.Address))(t), 0
 	defer proxy.Stop()

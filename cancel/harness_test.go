@@ -17,12 +17,15 @@ import (
 
 const shop, fork, foreign = 7, 8, 9
 
-// world is a service with real Redis, and GitLab's stand-in.
+// world is a service with real Redis, and GitLab's stand-in. Its clock stands still unless a test moves it,
+// so no lease or pause runs out on a slow machine.
 type world struct {
 	testing.TB
 	*Service
 	server   *ts.Redis
 	lab      *testgitlab.GitLab
+	began    time.Time
+	elapsed  time.Duration // since began
 	lastID   int64
 	heads    map[string]string // by project and branch
 	memories sync.Map          // by job id, as the driver keeps them
@@ -34,13 +37,21 @@ func quiet() *logrus.Logger {
 	return log
 }
 
+// fewerIfShort says how many random cases a property test runs.
+func fewerIfShort(cases int) int {
+	if testing.Short() {
+		return cases / 3
+	}
+	return cases
+}
+
 func newWorld(t testing.TB, withToken bool, mode Mode) *world {
 	return newWorldOn(t, ts.NewRedis(t), withToken, mode)
 }
 
 // newWorldOn has a GitLab of its own. With a token, ptb reaches it by another address than the one that its jobs see.
 func newWorldOn(t testing.TB, server *ts.Redis, withToken bool, mode Mode) *world {
-	w := &world{TB: t, server: server, heads: map[string]string{}, lab: testgitlab.Start(t,
+	w := &world{TB: t, server: server, began: time.Now(), heads: map[string]string{}, lab: testgitlab.Start(t,
 		testgitlab.Project{ID: shop, Path: "acme/shop", Protected: []string{"release"}},
 		testgitlab.Project{ID: fork, Path: "Acme/fork", ForkedFrom: shop}, testgitlab.Project{ID: foreign, Path: "other/shop"})}
 	settings := Settings{Rules: Rules{Projects: []string{"acme/*"}, Mode: mode}, Redis: Redis{URL: w.server.URL()}, GitLabURL: w.lab.URL}
@@ -54,19 +65,20 @@ func newWorldOn(t testing.TB, server *ts.Redis, withToken bool, mode Mode) *worl
 
 func (w *world) use(settings Settings) {
 	service := ts.Must(New(settings, quiet()))(w)
+	service.clock = func() time.Time { return w.began.Add(w.elapsed) }
 	w.Service = service
 	w.Cleanup(func() { _ = service.Close() })
 }
 
 type pipeline = testgitlab.Pipeline
 
-// push makes a pending pipeline on a new commit of the branch "feature". Its creation lies a minute ahead, so that even
-// on a slow machine the index takes it for younger than the ref's hash, and doesn't suspect a loss of data.
+// push makes a pending pipeline on a new commit of the branch "feature".
 func (w *world) push(changes ...func(*pipeline)) *pipeline {
 	w.lastID++
 	p := &pipeline{
 		ID: w.lastID, Project: shop, Ref: "feature", SHA: fmt.Sprintf("%08x%032d", w.lastID, 0), Source: sourcePush,
-		Status: "pending", Created: time.Now().Add(max(w.skew, 0) + time.Minute), Updated: time.Now(),
+		Status: "pending", Created: w.now(),
+		Updated: time.Now(), // ptb asks GitLab for the last week's pipelines, by the real clock
 	}
 	for _, change := range changes {
 		change(p)
@@ -156,11 +168,17 @@ func (w *world) expectRedundant(job Job, want bool) {
 	}
 }
 
-// eventually waits for something that another goroutine or process brings about.
+// giveUpAfter ends a test whose event never comes.
+const giveUpAfter = 2 * time.Minute
+
+// eventually waits for a state of Redis, such as the end of a failover. Redis announces none of these, so it has to ask.
 func (w *world) eventually(what string, holds func() bool) {
 	w.Helper()
-	for giveUp := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(giveUp) {
+	askAgain, giveUp := time.Tick(10*time.Millisecond), time.After(giveUpAfter)
+	for !holds() {
+		select {
+		case <-askAgain:
+		case <-giveUp:
 			w.Fatal("it never came to be that " + what)
 		}
 	}
@@ -177,7 +195,7 @@ func (w *world) hook(p *pipeline) {
 // later moves the clock and sweeps.
 func (w *world) later(by time.Duration) {
 	w.Helper()
-	w.skew += by
+	w.elapsed += by
 	ts.Check(w, w.Sweep(w.Context()))
 }
 

@@ -88,7 +88,7 @@ type caller struct {
 	Mode           Mode  `json:"mode"`
 	HasToken       bool  `json:"has_token"`
 	BeforeFirstJob bool  `json:"before_first_job"`
-	Skew           int64 `json:"skew"`
+	Now            int64 `json:"now,omitempty"` // without it, the script uses Redis's clock, which all hosts share
 }
 
 // short is as much of a commit's id as the index stores.
@@ -158,7 +158,10 @@ type due struct {
 // run calls the script. It returns the script's JSON, and a new copy of the pushes if the script sent one.
 func (s *Service) run(ctx context.Context, ref Ref, e event) (text, pushes []byte, err error) {
 	e.Instance = ref.Instance
-	e.Caller = caller{Mode: s.rules.Mode, HasToken: s.gitlab != nil, BeforeFirstJob: s.rules.BeforeFirstJob, Skew: int64(s.skew.Seconds())}
+	e.Caller = caller{Mode: s.rules.Mode, HasToken: s.gitlab != nil, BeforeFirstJob: s.rules.BeforeFirstJob}
+	if s.clock != nil {
+		e.Caller.Now = s.clock().Unix()
+	}
 	e.Acting = e.Acting && !s.knownForeign(ref)
 	argument, err := json.Marshal(e)
 	if err != nil {

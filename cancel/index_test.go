@@ -71,6 +71,7 @@ func TestWhatIsNeverCancelled(t *testing.T) {
 }
 
 func TestTheAdminMayAskForDefaultAndProtectedBranches(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, false, 0)
 	w.rules.DefaultBranch, w.rules.ProtectedBranches = true, true
 	for _, branch := range []string{"main", "release"} {
@@ -83,6 +84,7 @@ func TestTheAdminMayAskForDefaultAndProtectedBranches(t *testing.T) {
 }
 
 func TestActivityByJobs(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, false, 0)
 	p := w.push()
 	ended := func(job Job) { ts.Must(w.JobEnded(t.Context(), job, "success"))(t) }
@@ -99,7 +101,7 @@ func TestActivityByJobs(t *testing.T) {
 	expect(false, "with none left")
 	w.start(p, "c")
 	expect(true, "with its next job")
-	w.skew = 2 * time.Hour
+	w.elapsed = 2 * time.Hour
 	expect(false, "after that job's host died")
 	w.hook(p)
 	ended(w.start(p, "d"))
@@ -107,6 +109,7 @@ func TestActivityByJobs(t *testing.T) {
 }
 
 func TestARetryExemptsItsPipeline(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, false, 0)
 	old := w.push()
 	first := w.start(old, "test")
@@ -120,6 +123,7 @@ func TestARetryExemptsItsPipeline(t *testing.T) {
 }
 
 func TestEverythingExpires(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, true, 0)
 	old := w.push()
 	w.start(old, "test")
@@ -130,7 +134,7 @@ func TestEverythingExpires(t *testing.T) {
 			t.Errorf("%s never expires", key)
 		}
 	}
-	w.skew = 8 * 24 * time.Hour
+	w.elapsed = 8 * 24 * time.Hour
 	w.start(w.push(), "test")
 	if fields := w.server.Client.HKeys(t.Context(), "ptb:7:b:feature").Val(); w.entry(old).ID != 0 || slices.Contains(fields, "x1") || len(fields) != 9 {
 		t.Errorf("a busy ref keeps %q", fields)
@@ -157,8 +161,8 @@ func (m *truth) hear(e event) {
 }
 
 // history is the events of one pipeline, and whether it is still running after them.
-func history(rng *rand.Rand, id int64) (events []event, running bool) {
-	p := Pipeline{ID: id, SHA: fmt.Sprint("c", id-int64(rng.IntN(4)/3)), Created: time.Now().Add(time.Hour)}
+func history(rng *rand.Rand, id int64, created time.Time) (events []event, running bool) {
+	p := Pipeline{ID: id, SHA: fmt.Sprint("c", id-int64(rng.IntN(4)/3)), Created: created}
 	status := func(k kind, at int64) { e := about(p, k); e.AsOf = at; events = append(events, e) }
 	status(kindActive, 1)
 	mode := Mode(max(0, rng.IntN(9)-5))
@@ -186,13 +190,14 @@ func TestRepeatedReorderedAndLostEvents(t *testing.T) {
 	t.Parallel()
 	w, cancelled := newWorld(t, true, 0), 0
 	w.rules.BeforeFirstJob = true
-	for seed := range uint64(400) {
+	seeds := fewerIfShort(400)
+	for seed := range uint64(seeds) {
 		rng, ref, lossy := rand.New(rand.NewPCG(seed, 0)), Ref{Project: shop, Branch: fmt.Sprint(seed), Instance: "gitlab.example.com"}, seed%2 == 0
 		var events []event
 		running, model := map[int64]bool{}, map[int64]*truth{}
 		for id := range int64(2 + rng.IntN(5)) {
 			var own []event
-			own, running[id+1] = history(rng, id+1)
+			own, running[id+1] = history(rng, id+1, w.now())
 			for _, e := range own {
 				if !lossy || rng.IntN(4) > 0 {
 					events = append(events, slices.Repeat([]event{e}, 1+rng.IntN(2))...)
@@ -236,7 +241,7 @@ func TestRepeatedReorderedAndLostEvents(t *testing.T) {
 			}
 		}
 	}
-	if cancelled < 100 {
+	if cancelled < seeds/4 {
 		t.Errorf("only %d pipelines were ever redundant, which tests too little", cancelled)
 	}
 }

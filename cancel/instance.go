@@ -111,8 +111,8 @@ func (s *Service) knownForeign(ref Ref) bool {
 	return own != nil && ref.Instance != *own && ref.Instance != instanceAt(s.gitLabURL)
 }
 
-// Instances lists the GitLab instances for which the index holds a ref of this project id and name. A ref that only
-// older binaries have written belongs to none yet, and Show gives it for any.
+// Instances lists the GitLab instances for which the index holds a ref of this project id and name. ptb 0.1.0 stored
+// no instance, so a ref that it wrote has none until its next event, and Show returns that ref for any instance.
 func (s *Service) Instances(ctx context.Context, ref Ref) (names []string, err error) {
 	fields, err := s.redis.HGetAll(ctx, ref.key()).Result()
 	if err != nil {

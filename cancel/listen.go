@@ -15,7 +15,8 @@ import (
 
 // After a loss of data, script/3-memory.lua waits for all jobs to report, and its times must exceed these.
 const (
-	// A job that hears nothing checks anyway, for a change that woke nobody, such as a push that an older binary recorded.
+	// A job that hears nothing checks anyway. That is how it learns of a change if Redis denies streams to ptb's user,
+	// or if the stream's entry expired before the job read it.
 	slowCheck, slowCheckJitter = 30 * time.Second, 5 * time.Second
 	// A job that has lost Redis tries again after a random pause, so that not all jobs come back at once.
 	reconnect, reconnectJitter = 250 * time.Millisecond, 2500 * time.Millisecond

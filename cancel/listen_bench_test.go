@@ -14,7 +14,7 @@ import (
 // Each job has a service and a connection of its own, and listens as the driver does. Its ref has had nine pushes.
 func BenchmarkWaitingJobs(b *testing.B) {
 	const refs, jobsEach, pushes, watchFor = 100, 50, 9, 70 * time.Second
-	w := newWorld(b, false, 0)
+	w := newBenchWorld(b)
 	figure := func(section, title, name string) float64 {
 		return ts.Must(strconv.ParseFloat(w.server.Client.InfoMap(b.Context(), section).Item(title, name), 64))(b)
 	}

@@ -18,26 +18,36 @@ type listener struct {
 	w       *world
 	last    atomic.Pointer[Answer]
 	reports atomic.Int64
+	heard   chan struct{} // has a value if an answer has come since it was last read
 }
 
 // listen returns once the job has reported. Unless a change says otherwise, the job makes no slow check, so it hears only what wakes it.
+// Its clock stays at the world's present time.
 func (w *world) listen(r Redis, job Job, changes ...func(*Service)) *listener {
 	settings := Settings{Rules: w.rules, Redis: r, GitLabURL: w.lab.URL, OneJob: true}
 	if w.gitlab != nil {
 		settings.Token = testgitlab.Token
 	}
-	service, l := ts.Must(New(settings, quiet()))(w), &listener{w: w}
+	service := ts.Must(New(settings, quiet()))(w)
+	now := w.now()
+	service.clock = func() time.Time { return now }
 	service.checkEvery = time.Hour
 	for _, change := range changes {
 		change(service)
 	}
+	l := &listener{w: w, heard: make(chan struct{}, 1)}
 	ctx, stop := context.WithCancel(w.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
 		service.Listen(ctx, job, Answer{}, func(answer Answer, err error) {
-			if err == nil {
-				l.reports.Add(1)
-				l.last.Store(&answer)
+			if err != nil {
+				return
+			}
+			l.reports.Add(1)
+			l.last.Store(&answer)
+			select {
+			case l.heard <- struct{}{}:
+			default:
 			}
 		})
 	})
@@ -46,9 +56,17 @@ func (w *world) listen(r Redis, job Job, changes ...func(*Service)) *listener {
 	return l
 }
 
+// await returns once the job's latest answer is as wanted.
 func (l *listener) await(what string, holds func(Answer) bool) {
 	l.w.Helper()
-	l.w.eventually("a job heard that "+what, func() bool { last := l.last.Load(); return last != nil && holds(*last) })
+	giveUp := time.After(giveUpAfter)
+	for last := l.last.Load(); last == nil || !holds(*last); last = l.last.Load() {
+		select {
+		case <-l.heard:
+		case <-giveUp:
+			l.w.Fatal("a job never heard that " + what)
+		}
+	}
 }
 
 func isRedundant(a Answer) bool { return a.Redundant }
@@ -82,7 +100,8 @@ func TestAPushBetweenAReportAndTheWaitIsHeard(t *testing.T) {
 	job := w.job(w.push(), "test", true)
 	first := w.runs(job)
 	w.start(w.push(), "test")
-	ctx, stop := context.WithTimeout(t.Context(), 2*time.Minute)
+	ts.Check(t, w.server.Client.Persist(t.Context(), first.ref.changesKey()).Err()) // the stream expires by Redis's own clock
+	ctx, stop := context.WithTimeout(t.Context(), giveUpAfter)
 	defer stop()
 	var heard Answer
 	w.Listen(ctx, job, first, func(answer Answer, _ error) { heard = answer; stop() })
@@ -116,7 +135,7 @@ func TestAListeningJobRepeatsACancellationWhenItIsDue(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, true, 0)
 	old := w.push()
-	w.listen(w.direct(), w.job(old, "test", true))
+	job := w.listen(w.direct(), w.job(old, "test", true), func(s *Service) { s.clock = nil })
 	var failures atomic.Int64
 	w.lab.Change(func() {
 		w.lab.Fail = func(r *http.Request) int {
@@ -126,9 +145,10 @@ func TestAListeningJobRepeatsACancellationWhenItIsDue(t *testing.T) {
 			return 0
 		}
 	})
-	w.skew = -14 * time.Second // so the pause of 15 seconds that this service sets ends after one
-	w.start(w.push(), "test")
-	w.eventually("the pipeline is cancelled", func() bool { return len(w.lab.Cancels()) == 1 })
+	newer := w.push()
+	w.elapsed = -14 * time.Second // so for the job, whose clock runs, the pause of 15 seconds ends after one
+	w.start(newer, "test")
+	job.await("its pipeline is cancelled", func(Answer) bool { return len(w.lab.Cancels()) == 1 })
 	if w.expectCancels(whole(old)); failures.Load() != 2 {
 		t.Errorf("GitLab was asked %d times", failures.Load())
 	}
@@ -148,7 +168,7 @@ func TestAListeningJobKeepsUpWithWhatProtectsItsPipeline(t *testing.T) {
 	newer := w.push()
 	w.start(newer, "test")
 	job.await("there is a newer pipeline", func(a Answer) bool { return a.Latest == newer.ID })
-	if w.skew = time.Minute; w.entry(old).Spared != "its mode is none" {
+	if w.elapsed = time.Minute; w.entry(old).Spared != "its mode is none" {
 		t.Errorf("got %+v", w.entry(old))
 	}
 }

@@ -23,7 +23,7 @@ func TestARunningJobRestoresWhatProtectsAPipeline(t *testing.T) {
 			running := w.start(w.push(), "test")
 			w.flush()
 			w.runs(running)
-			w.skew = time.Minute
+			w.elapsed = time.Minute
 			if w.start(old, "starts after the loss"); w.entry(old).Spared != reason {
 				t.Errorf("got %+v", w.entry(old))
 			}
@@ -42,7 +42,7 @@ func TestARunningJobRestoresTheOrder(t *testing.T) {
 	w.flush()
 	w.runs(replaced) // its copy lacks the force-push
 	w.runs(onHead)
-	w.skew = time.Minute
+	w.elapsed = time.Minute
 	w.expectRedundant(onHead, false)
 	w.expectRedundant(replaced, true)
 }
@@ -52,7 +52,7 @@ func TestNothingIsStoppedUntilRunningJobsHaveReported(t *testing.T) {
 	for name, firstToReport := range map[string]func(w *world, old *pipeline, outOfDate Job) Job{
 		"a job whose copy is out of date": func(_ *world, _ *pipeline, outOfDate Job) Job { return outOfDate },
 		"a job that starts after the loss": func(w *world, old *pipeline, _ Job) Job {
-			old.Created = time.Now().Add(-time.Minute)
+			old.Created = w.now().Add(-time.Minute)
 			return w.job(old, "late", true)
 		},
 	} {
@@ -63,16 +63,14 @@ func TestNothingIsStoppedUntilRunningJobsHaveReported(t *testing.T) {
 			optOut.Mode = None
 			w.runs(optOut)
 			w.flush()
-			w.skew = time.Hour // the clock then goes back, so the pause lasts however slow this test is
 			job := firstToReport(w, old, outOfDate)
 			w.runs(job)
-			w.skew = 0
 			w.start(w.push(), "test")
 			if answer := w.runs(job); answer.Redundant || answer.Undecided == 0 {
 				t.Errorf("got %+v", answer)
 			}
 			w.runs(optOut)
-			w.skew = 2 * time.Hour
+			w.elapsed = time.Minute
 			w.expectRedundant(job, false)
 		})
 	}

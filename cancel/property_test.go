@@ -1,6 +1,7 @@
 package cancel
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
@@ -14,7 +15,7 @@ import (
 )
 
 var (
-	histories = flag.Int("histories", 150, "how many random histories TestTheHeadIsNeverStopped runs")
+	histories = flag.Int("histories", 0, "how many random histories TestTheHeadIsNeverStopped runs; the default is 150, or 50 with -short")
 	firstSeed = flag.Uint64("seed", 0, "the seed of the first one")
 )
 
@@ -170,7 +171,7 @@ func (s *story) step() {
 		clear(s.heard)
 	case n == 7:
 		s.note("a pause", nil)
-		s.skew += 10 * time.Second
+		s.elapsed += 10 * time.Second
 	case len(s.running) > 0:
 		s.report(s.running[s.rng.IntN(len(s.running))])
 	}
@@ -182,7 +183,7 @@ func (s *story) play() {
 		s.step()
 	}
 	for range 2 {
-		s.skew += time.Minute
+		s.elapsed += time.Minute
 		for _, job := range slices.Clone(s.running) {
 			s.report(job)
 		}
@@ -195,7 +196,8 @@ func (s *story) play() {
 func TestTheHeadIsNeverStopped(t *testing.T) {
 	t.Parallel()
 	server, tally := ts.NewRedis(t), map[string]int{}
-	for seed := *firstSeed; seed < *firstSeed+uint64(*histories); seed++ {
+	count := cmp.Or(*histories, fewerIfShort(150))
+	for seed := *firstSeed; seed < *firstSeed+uint64(count); seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			s := &story{
 				world: newWorldOn(t, server, seed%4 == 3, 0), rng: rand.New(rand.NewPCG(seed, 0)), branch: fmt.Sprint("seed-", seed),
@@ -206,7 +208,7 @@ func TestTheHeadIsNeverStopped(t *testing.T) {
 	}
 	t.Log(tally)
 	for _, kind := range []string{"stop", "force-push", "retry", "late event", "loss", "flush"} {
-		if tally[kind] < *histories/10 {
+		if tally[kind] < count/10 {
 			t.Errorf("a %s came up only %d times, which tests too little", kind, tally[kind])
 		}
 	}

@@ -35,11 +35,15 @@ func cancelsOn(t *testing.T, r Redis) *world {
 }
 
 // eachServer runs a test on this system's Redis and on Valkey, and if asked on the oldest Redis that ptb works with.
+// With -short it uses only the first.
 func eachServer(t *testing.T, oldest bool, test func(t *testing.T, program string)) {
 	t.Parallel()
 	programs := map[string]string{"redis": "redis-server", "valkey": os.Getenv("PTB_TEST_VALKEY")}
 	if oldest {
 		programs["oldest"] = os.Getenv("PTB_TEST_OLDEST_REDIS")
+	}
+	if testing.Short() {
+		programs = map[string]string{"redis": "redis-server"}
 	}
 	for name, program := range programs {
 		t.Run(name, func(t *testing.T) {
@@ -49,6 +53,12 @@ func eachServer(t *testing.T, oldest bool, test func(t *testing.T, program strin
 			t.Parallel()
 			test(t, program)
 		})
+	}
+}
+
+func skipFailoverIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("skipped with -short: Redis takes seconds to set up a failover")
 	}
 }
 
@@ -84,13 +94,17 @@ func TestOneServerAndItsRestart(t *testing.T) {
 		job := w.listen(r, w.job(old, "test", true))
 		w.eventually("the job waits", func() bool { return server.Waiting() == 1 })
 		ts.Check(t, server.Restart())
-		w.eventually("the job has reported again", func() bool { return w.entry(old).Active })
+		job.await("Redis is back", func(Answer) bool { return job.reports.Load() > 1 })
+		if !w.entry(old).Active {
+			t.Errorf("after the restart, the index has %+v", w.entry(old))
+		}
 		w.start(w.push(), "test")
 		job.await("it is replaced", isReplaced)
 	})
 }
 
 func TestCluster(t *testing.T) {
+	skipFailoverIfShort(t)
 	eachServer(t, false, func(t *testing.T, program string) {
 		nodes := startCluster(t, program, 0, 5000, 5001, 11000) // one of them has a single slot
 		r := Redis{URL: nodes[0].URL(), Mode: "cluster"}
@@ -133,6 +147,7 @@ func TestCluster(t *testing.T) {
 }
 
 func TestSentinelAndItsFailover(t *testing.T) {
+	skipFailoverIfShort(t)
 	eachServer(t, false, func(t *testing.T, program string) {
 		master := startServer(t, program)
 		replica := ts.Must(master.StartReplica())(t)

@@ -28,7 +28,7 @@ type Ref struct {
 	Instance string `json:",omitempty"`
 }
 
-// key names the ref's hash. It has no instance, because older binaries must find it; the hash keeps instances apart.
+// key names the ref's hash. GitLab instances that have a ref of the same name share the hash, each with fields of its own.
 func (r Ref) key() string {
 	if r.MergeRequest != 0 {
 		return fmt.Sprintf("ptb:%d:m:%d:%d", r.Project, r.Target, r.MergeRequest)

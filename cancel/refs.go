@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -20,7 +19,7 @@ func (s *Service) list(ctx context.Context, ref Ref) {
 	key := refsKey(ref.Project)
 	member, _ := json.Marshal(ref)
 	_, _ = s.redis.Pipelined(ctx, func(p redis.Pipeliner) error {
-		p.ZAdd(ctx, key, redis.Z{Member: member, Score: float64(time.Now().Add(s.skew).UnixMicro())})
+		p.ZAdd(ctx, key, redis.Z{Member: member, Score: float64(s.now().UnixMicro())})
 		p.ZRemRangeByRank(ctx, key, 0, -maxRefs-1)
 		p.Expire(ctx, key, keyLife)
 		return nil
@@ -28,14 +27,14 @@ func (s *Service) list(ctx context.Context, ref Ref) {
 }
 
 // Refs lists up to 1,000 refs of a project of this service's GitLab, the most recently active first. A push counts at
-// once, and other activity once a minute. A ref that only older binaries have written is missing.
+// once, and other activity once a minute. ptb 0.1.0 kept no such list, so a ref that it wrote appears at its next event.
 func (s *Service) Refs(ctx context.Context, project int64) (refs []Ref, err error) {
 	own, err := s.ownInstance(ctx)
 	if err != nil {
 		return nil, err
 	}
 	members, err := s.redis.ZRangeArgs(ctx, redis.ZRangeArgs{
-		Key: refsKey(project), ByScore: true, Rev: true, Start: "+inf", Stop: time.Now().Add(s.skew - keyLife).UnixMicro(),
+		Key: refsKey(project), ByScore: true, Rev: true, Start: "+inf", Stop: s.now().Add(-keyLife).UnixMicro(),
 	}).Result()
 	if err != nil {
 		return nil, fmt.Errorf("reading the refs of project %d from Redis: %w", project, err)

@@ -32,8 +32,8 @@ type Service struct {
 	copies    *lru.Cache[Ref, []byte] // of the pushes of the refs that remote jobs run on
 	log       logrus.FieldLogger
 
-	skew       time.Duration // tests move the index's clock
-	checkEvery time.Duration // and set the time between a job's slow checks
+	clock      func() time.Time // if a test sets it, it replaces both this host's clock and Redis's
+	checkEvery time.Duration    // if a test sets it, it is the time between a job's slow checks
 }
 
 // New prepares a service. It doesn't connect.
@@ -48,6 +48,13 @@ func New(settings Settings, log logrus.FieldLogger) (s *Service, err error) {
 	}
 	s.redis, err = settings.Redis.client(settings.OneJob)
 	return s, err
+}
+
+func (s *Service) now() time.Time {
+	if s.clock != nil {
+		return s.clock()
+	}
+	return time.Now()
 }
 
 // Close drops the connections to Redis.

@@ -117,7 +117,8 @@ func (s *Service) Show(ctx context.Context, ref Ref) (entries []Entry, err error
 	for _, p := range v.Pipelines {
 		e := Entry{ID: p.ID, SHA: p.SHA, Mode: p.Mode, Active: p.Active, Spared: p.Spared, Jobs: jobs[p.ID], Created: time.Unix(p.Created, 0), Outcome: p.Outcome.String()}
 		e.DryRun = slices.Contains([]action{wouldCancelPipeline, wouldCancelJobs, wouldStopJobs}, p.Outcome.Action)
-		if p.Cancelled && p.Outcome.Action != cancelledPipeline { // by an older binary, which records no outcome
+		// ptb 0.1.0 stored that it had cancelled a pipeline, but not which one replaced it.
+		if p.Cancelled && p.Outcome.Action != cancelledPipeline {
 			e.Outcome, e.DryRun = "ptb cancelled it, because a newer pipeline replaced it", false
 		}
 		entries = append(entries, e)

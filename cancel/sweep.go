@@ -40,7 +40,7 @@ func (s *Service) watch(ctx context.Context, ref Ref, within time.Duration) erro
 	return err
 }
 
-func (s *Service) score(in time.Duration) float64 { return float64(time.Now().Add(s.skew + in).Unix()) }
+func (s *Service) score(in time.Duration) float64 { return float64(s.now().Add(in).Unix()) }
 
 // Sweep does what no event prompts: it rebuilds an index that Redis has lost,
 // notices deleted pipelines, and repeats cancellations that failed. It does

@@ -31,7 +31,7 @@ func TestAFailedRebuildStaysDue(t *testing.T) {
 		w.fail(part, status)
 		w.runs(job)
 		w.fail("", 0)
-		w.skew = time.Minute
+		w.elapsed = time.Minute
 		if w.runs(job); !w.entry(old).Active {
 			t.Errorf("after a %d for %s, the ref was never rebuilt", status, part)
 		}

@@ -14,6 +14,7 @@ import (
 )
 
 func TestWebhookAuthentication(t *testing.T) {
+	t.Parallel()
 	const signingToken = "whsec_c2lnbmluZy10b2tlbi1vZi10aGUtdGVzdA=="
 	w := newWorld(t, false, 0)
 	if _, err := w.Webhooks("", ""); err == nil {
@@ -52,6 +53,7 @@ func TestWebhookAuthentication(t *testing.T) {
 }
 
 func TestWithoutATokenAWebhookCannotBringInAMergeTrain(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t, false, 0)
 	own := w.push(mergeRequest(shop, shop, "1/head"))
 	job := w.start(own, "test")

@@ -1,16 +1,14 @@
 -- The index's script applies one event to a ref's hash, and answers with what is now redundant.
 -- It is the files of this folder, joined in the order of their names. This one reads and writes the hash:
 --
---   h              the ref, as the first release stored it
---   n              more about the ref
+--   h, n           the ref, in two records
 --   o              the ids of its newest pipelines, among which the order of the pushes is worked out
---   p<id>          a pipeline, as the first release stored it
---   x<id>          more about that pipeline
+--   p<id>, x<id>   a pipeline, in two records
 --   j<id>:<name>   the newest job of that name: its id, its status's first letter, and "i" if it is interruptible
 --   i              the GitLab instance that those fields belong to; another one's start with "@<instance> "
 --
--- Older binaries share h, p and j, so those keep their meaning. Records are MessagePack arrays, to which later
--- versions may only append. Each stays within 64 bytes, above which Redis stores the hash less compactly.
+-- A record is a MessagePack array. A later version may only append to it, so that what is stored keeps its meaning.
+-- A ref or a pipeline takes two records because Redis stores a hash less compactly if a value is over 64 bytes.
 
 ---@class Event See the type of the same name in index.go.
 ---@field kind string
@@ -25,19 +23,19 @@
 ---@field head string
 ---@field revision string
 ---@field acting boolean
----@field caller { mode: integer, has_token: boolean, before_first_job: boolean, skew: integer }
+---@field caller { mode: integer, has_token: boolean, before_first_job: boolean, now: integer? }
 local event = cjson.decode(ARGV[1])
 local key, caller = KEYS[1], event.caller
 
 local DAY, WEEK = 86400, 7 * 86400
 local clock = redis.call('TIME')
-local now = clock[1] + caller.skew
+local now = caller.now or tonumber(clock[1])
 
 ---@alias Layout (string|integer|boolean|table)[] A record's field names, each followed by its first value.
 
 ---@class Ref
----@field highest integer the valid pipeline with the highest id, which older binaries take for the latest
----@field highest_sha string
+---@field highest integer set only in a ref that is yet to be upgraded; see 6-upgrade.lua
+---@field highest_sha string likewise
 ---@field rebuild_at integer when to compare the ref with GitLab's API; 0 for never
 ---@field prune_at integer
 ---@field active integer[]
@@ -52,6 +50,8 @@ local REF = { 'highest', 0, 'highest_sha', '', 'rebuild_at', 1, 'prune_at', now 
 local REF_MORE = {
   'born', now, 'revision', '', 'hold_until', 0, 'latest', 0, 'on_head', 0, 'head_checked', false, 'listed_at', 0,
 }
+
+---@alias Protection { mode: integer, pinned: boolean, retried: boolean, void: boolean, gone: boolean }
 
 ---@class Pipeline
 ---@field id integer
@@ -73,17 +73,18 @@ local REF_MORE = {
 ---@field source string for merged results, the head of the source branch
 ---@field gone boolean it is deleted or belongs to another ref, and so stays void
 ---@field replaced_by integer 0 if no later push is known
----@field digest integer of what protects it, as of the last revision; -1 if it is new
+---@field unused integer keeps the place of a number that ptb 0.2.0 stored
 ---@field action integer what ptb did to it
 ---@field action_jobs integer to how many jobs
 ---@field action_for integer because of which pipeline
+---@field was Protection? what protected it before this call; nil if it has yet to be placed among the pushes
 local PIPELINE = {
   'sha', '', 'created', 0, 'mode', 0, 'reported', false, 'reported_at', 0, 'jobs', 0, 'jobs_until', 0, 'pinned', false,
   'retried', false, 'cancelled', false, 'void', false, 'not_before', 0, 'seen', 0, 'handled', 0,
 }
-local CREATED, VOID = 2, 11 -- their places in the stored array
+local CREATED = 2 -- its place in the stored array
 local PIPELINE_MORE = {
-  'before', '', 'source', '', 'gone', false, 'replaced_by', 0, 'digest', -1, 'action', 0, 'action_jobs', 0, 'action_for', 0,
+  'before', '', 'source', '', 'gone', false, 'replaced_by', 0, 'unused', 0, 'action', 0, 'action_jobs', 0, 'action_for', 0,
 }
 
 local owner = redis.call('HGET', key, 'i')
@@ -150,7 +151,11 @@ local function pipeline(id, sha, created)
   local p = { id = id }
   open(p, 'p' .. name, PIPELINE, packed[1])
   open(p, 'x' .. name, PIPELINE_MORE, packed[1] and packed[2])
-  if not packed[1] then p.sha, p.created = sha, created end
+  if not packed[1] then
+    p.sha, p.created = sha, created
+  elseif packed[2] then
+    p.was = { mode = p.mode, pinned = p.pinned, retried = p.retried, void = p.void, gone = p.gone }
+  end
   pipelines[id] = p
   return p
 end
@@ -176,7 +181,7 @@ local function prune()
     if letter == 'p' and cmsgpack.unpack(value)[CREATED] > now - WEEK then kept[id] = true end
   end)
   for field, id in pairs(fields) do
-    if not kept[id] and id ~= event.pipeline and id ~= ref.highest and id ~= ref.latest then redis.call('HDEL', key, field) end
+    if not kept[id] and id ~= event.pipeline and id ~= ref.latest then redis.call('HDEL', key, field) end
   end
 end
 

@@ -39,7 +39,7 @@ local function arrows_of(list)
   local arrows, previous = { from = {}, surplus = {} }, nil
   for _, p in ipairs(list) do
     local base = names_its_base(p) and p.before
-    -- A merge request's pipeline names no base, nor does one that an older binary recorded, so the id has to do.
+    -- A merge request's pipeline names no base, and ptb 0.1.0 stored none. Such a pipeline follows the one with the next lower id.
     -- A new branch's first push comes before all that name a base, whatever its id.
     if not base and previous and (p.before == '' or not names_its_base(previous)) then base = commit(previous) end
     if names_its_base(p) or not p.void then
@@ -124,21 +124,5 @@ local function reorder(newcomers)
   end
   local packed = cmsgpack.pack(recent_ids)
   if packed ~= stored[3] then write('o', packed) end
-end
-
--- Keeps the highest valid id, for older binaries.
-local function track_highest()
-  local highest = pipeline(ref.highest)
-  if highest and highest.void then
-    ref.highest, ref.highest_sha = 0, ''
-    local next_highest = 0
-    each_field(function(letter, id, _, value)
-      if letter == 'p' and id > next_highest and id ~= highest.id and not cmsgpack.unpack(value)[VOID] then next_highest = id end
-    end)
-    pipeline(next_highest)
-  end
-  for id, p in pairs(pipelines) do
-    if not p.void and id > ref.highest then ref.highest, ref.highest_sha = id, p.sha end
-  end
 end
 

@@ -8,15 +8,6 @@ local COPIED = { 'id', 'sha', 'created', 'before', 'source', 'mode', 'pinned', '
 -- Whether running jobs have something to learn from this call.
 local changed = false
 
-local DIGEST_VOID = 16
-
--- A number that differs whenever something that protects the pipeline does, even if an older binary changed it.
----@param p Pipeline
----@return integer
-local function digest(p)
-  return p.mode + (p.pinned and 4 or 0) + (p.retried and 8 or 0) + (p.void and DIGEST_VOID or 0) + (p.gone and 32 or 0)
-end
-
 -- Adds what an earlier report of the pipeline left out.
 ---@param p Pipeline
 ---@param commits { before: string, source: string }

@@ -90,18 +90,22 @@ local function learn_head()
   ref.on_head, ref.head_checked = on_head, true
 end
 
--- Finds what has changed in the pipelines that this call has read, whether by its event or by an older binary.
+-- Notes whether this call has added a pipeline, or changed what protects one. A pipeline that is new or has started
+-- again may be a newer push, so the ref's head is no longer known, unless the pipeline is on that commit.
 ---@return Pipeline[] newcomers
 local function notice_changes()
   local newcomers = {}
   local head = pipeline(ref.on_head)
   for _, p in pairs(pipelines) do
-    local new = p.digest == -1
+    local new = not p.was
     if new then newcomers[#newcomers + 1] = p end
-    local started_again = not new and not p.void and p.digest % (2 * DIGEST_VOID) >= DIGEST_VOID
+    local started_again = not new and p.was.void and not p.void
     if (new or started_again) and (not head or commit(p) ~= commit(head)) then ref.on_head, ref.head_checked = 0, false end
-    if p.digest ~= digest(p) then p.digest, changed = digest(p), true end
+    for name, value in pairs(p.was or {}) do
+      if p[name] ~= value then changed = true end
+    end
   end
+  if #newcomers > 0 then changed = true end
   return newcomers
 end
 

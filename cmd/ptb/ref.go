@@ -46,7 +46,8 @@ func showRef(c *cli.Context, settings *config.Config) error {
 	if err != nil {
 		return err
 	}
-	if len(instances) == 0 { // any name finds what an older binary wrote, and with one the service needn't ask GitLab for its own
+	// A ref that ptb 0.1.0 stored has no instance, and any name finds it. Without a name, Show would ask GitLab for one.
+	if len(instances) == 0 {
 		instances = []string{"unknown"}
 	}
 	for _, ref.Instance = range instances {

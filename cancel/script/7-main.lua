@@ -1,8 +1,8 @@
 -- This part runs the others in turn.
 
--- An older binary may have changed any of these pipelines.
-pipeline(ref.highest)
-pipeline(ref.latest)
+local upgraded = upgrade()
+
+-- Any active pipeline may be due to be cancelled, and share_out_work looks only at those that have been read.
 for _, id in ipairs(ref.active) do
   pipeline(id)
 end
@@ -15,11 +15,10 @@ local own = pipeline(event.pipeline, commits and commits.sha, commits and commit
 if own and commits then learn_commits(own, commits) end
 if own then apply[event.kind](own) end
 
-track_highest()
 local newcomers = notice_changes()
 if event.kind == 'head' or event.kind == 'rebuilt' then learn_head() end
 if event.kind == 'rebuilt' then ref.rebuild_at = 0 end
-if changed then reorder(newcomers) end
+if changed or upgraded then reorder(newcomers) end
 
 if event.kind == 'show' then return { describe() } end
 if not own and not stored[1] then return { '{}' } end
