@@ -38,8 +38,11 @@ func supervise(ctx context.Context, cmd *exec.Cmd) (int, error) {
 	select {
 	case code := <-exited:
 		// The runner signals the whole group, and the script may die before the driver has heard.
-		if code != 0 && hasChildren() {
-			time.Sleep(20 * time.Millisecond)
+		if code != 0 {
+			select {
+			case <-ctx.Done():
+			case <-time.After(100 * time.Millisecond):
+			}
 		}
 		if ctx.Err() == nil {
 			return code, nil

@@ -58,7 +58,7 @@ func TestOverriddenVariablesAffectOnlyTheJob(t *testing.T) {
 }
 
 const rubbish = `node -e '
-for (const text of ["\x00\xff rubbish\r\n\r\n", "POST /v1/next HTTP/1.1\r\nHost: x\r\nContent-Length: 29\r\n\r\n{\"Last\": {\"Seconds\": -1e300}}", "GET /../x HTTP/1.0\r\n\r\n"])
+for (const text of ["\x00\xff rubbish\r\n\r\n", "POST /v2/next HTTP/1.1\r\nHost: x\r\nContent-Length: 29\r\n\r\n{\"protocol\": 3, \"body\": \"xy\"}", "GET /../x HTTP/1.0\r\n\r\n"])
   require("net").connect(process.env.PTB_SOCKET).on("data", d => console.log(String(d).split("\r")[0])).end(text)'`
 
 func TestTheSocketServesOnlyItsOwnJob(t *testing.T) {

@@ -48,7 +48,7 @@ func TestReportAndBatchesShowPieces(t *testing.T) {
 	advance(1, 1, 0, 1, took(50, 0, "w"))
 	replays := enter(2, 3)
 	advance(2, 3, replays, 0, nil)
-	advance(2, 3, replays, 1, nil)
+	advance(2, 3, replays, 1, &run.Result{})
 	advance(2, 3, replays, 2, took(20, 0, "y"))
 
 	g := testsite.Decode[report.Report](t, s.PTB("report", "--pipeline", "7", "--json")).Groups[0]
