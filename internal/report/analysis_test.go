@@ -115,7 +115,8 @@ func TestARetryOfWhatFailedChangesNoEstimate(t *testing.T) {
 	r.Batches[2].ExitCode = new(1)
 	before := r.group()
 	r.Nodes[1].Job = 3
-	r.batch(2, 900, 0).Files = 1
+	carried := r.batch(2, 900, 0)
+	carried.Files, carried.CarriedOver = 1, true
 	r.batch(2, 900, 0, ran{"long", 120, 15}).Piece = true
 	g := r.group()
 	if g.ByCount == 0 || g.ByCount != before.ByCount || g.Uncut != before.Uncut || g.Busy != before.Busy {
