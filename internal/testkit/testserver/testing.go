@@ -26,13 +26,24 @@ func Check(t testing.TB, err error) {
 }
 
 // Need skips the test if a program is missing, except in CI, where it fails.
+// With -short it always skips, since those tests must need only Go, git, Postgres and Redis.
 func Need(t testing.TB, program string) {
 	t.Helper()
-	if _, err := exec.LookPath(program); err != nil && os.Getenv("CI") != "" {
-		t.Fatal(err)
-	} else if err != nil {
-		t.Skipf("skipped: %s is missing; `make test` installs what it can", program)
+	if testing.Short() {
+		t.Skipf("skipped: -short leaves out what needs %s", program)
 	}
+	if _, err := exec.LookPath(program); err != nil {
+		Missing(t, program)
+	}
+}
+
+// Missing skips the test for lack of a tool, except in CI, where it fails.
+func Missing(t testing.TB, tool string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf("%s is missing", tool)
+	}
+	t.Skipf("skipped: %s is missing; `make test` installs what it can", tool)
 }
 
 // Backend is a way to reach Postgres.
@@ -72,6 +83,9 @@ func (b Backend) start(t testing.TB, settings ...string) *Site {
 	bin := ""
 	switch b {
 	case Newest:
+		if testing.Short() {
+			t.Skip("skipped: -short leaves out the newest PostgreSQL")
+		}
 		bin = os.Getenv("PTB_TEST_NEWEST_POSTGRES")
 		if _, err := os.Stat(filepath.Join(bin, "initdb")); err != nil {
 			t.Skip("skipped: the newest PostgreSQL is missing; `make test` installs it if micromamba is there")

@@ -55,10 +55,13 @@ func (s *Site) Timings(key string) map[string]float64 {
 }
 
 // Teach imports timings for the job named test.
-func (s *Site) Teach(seconds map[string]float64) {
+func (s *Site) Teach(seconds map[string]float64) { s.TeachJob("test", seconds) }
+
+// TeachJob imports timings, which ptb averages with any that it has.
+func (s *Site) TeachJob(key string, seconds map[string]float64) {
 	path := s.Dir + "/timings.json"
 	ts.Check(s, os.WriteFile(path, ts.Must(json.Marshal(seconds))(s), 0o600))
-	s.PTB("timings", "import", "--project", fmt.Sprint(s.Repo.Project), "--job", "test", path)
+	s.PTB("timings", "import", "--project", fmt.Sprint(s.Repo.Project), "--job", key, path)
 }
 
 // TeachAll imports the same time for each of the site's Files.

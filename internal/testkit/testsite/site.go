@@ -127,6 +127,16 @@ func NeedRoot(t testing.TB) {
 	}
 }
 
+// Soaking is true in `make soak`.
+func Soaking() bool { return os.Getenv("PTB_TEST_SOAK") != "" }
+
+// NeedSoak skips a test that is too slow, for what it adds, to run after every change.
+func NeedSoak(t testing.TB) {
+	if !Soaking() {
+		t.Skip("skipped: it runs in `make soak`, or with PTB_TEST_SOAK=1")
+	}
+}
+
 // PythonWith is a Python that has the named pytest: "debian", or one that the adapter's install file has set up.
 func PythonWith(t testing.TB, version string) string {
 	if version == "debian" {
