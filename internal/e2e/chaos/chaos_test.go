@@ -90,18 +90,20 @@ func (c *chaos) attempt(rng *rand.Rand, job tr.Job, faulty bool) tr.Result {
 }
 
 // node runs a node's attempts, oldest first. An attempt may start while the last is still alive.
-func (c *chaos) node(rng *rand.Rand, job tr.Job) []tr.Result {
-	results := make([]tr.Result, 1+rng.IntN(3))
+// It also says whether the latest attempt was given a fault.
+func (c *chaos) node(rng *rand.Rand, job tr.Job) (results []tr.Result, endsFaulty bool) {
+	results = make([]tr.Result, 1+rng.IntN(3))
 	var alive sync.WaitGroup
 	for i := range results {
 		own, attempt, faulty := rand.New(rand.NewPCG(rng.Uint64(), 0)), job.Retry(), i < len(results)-1 || rng.IntN(8) == 0
+		endsFaulty = faulty
 		time.Sleep(time.Duration(rng.IntN(200)) * time.Millisecond)
 		if alive.Go(func() { results[i] = c.attempt(own, attempt, faulty) }); rng.IntN(4) > 0 {
 			alive.Wait()
 		}
 	}
 	alive.Wait()
-	return results
+	return results, endsFaulty
 }
 
 // define picks a new pipeline's job.
@@ -141,6 +143,7 @@ func (c *chaos) play(seed uint64) []string {
 	} else {
 		all.Go(c.fleet.disturb(seed, weather != 4))
 	}
+	mayFail := false
 	switch weather {
 	case 0, 1, 2:
 		c.DB.Proxy.Judge(func([]byte) ts.Fault { return []ts.Fault{ts.Cut, ts.LoseAnswer, ts.Pass}[min(2, network.IntN(80))] })
@@ -152,24 +155,47 @@ func (c *chaos) play(seed uint64) []string {
 			}
 		})
 	case 4:
+		mayFail = true
 		job = c.neverRetry(job).With([]string{"PTB_ON_ERROR=fail", "PTB_ON_ERROR=run-all"}[rng.IntN(2)])
 		c.DB.Proxy.Judge(func([]byte) ts.Fault { return []ts.Fault{ts.Cut, ts.LoseAnswer, ts.Pass}[min(2, network.IntN(150))] })
 	case 5, 6:
+		mayFail = true
 		job = job.With("RUNNER_SCRIPT_TIMEOUT=1ms") // every node wants to leave early
 	}
 
 	jobs := job.Parallel(1 + rng.IntN(4))
 	nodes := make([][]tr.Result, len(jobs))
+	endsFaulty := make([]bool, len(jobs))
 	for i, job := range jobs {
 		own := rand.New(rand.NewPCG(rng.Uint64(), 0))
-		all.Go(func() { nodes[i] = c.Checked(c.node(own, job)...) })
+		all.Go(func() {
+			nodes[i], endsFaulty[i] = c.node(own, job)
+			c.Checked(nodes[i]...)
+		})
 	}
 	all.Wait()
 	c.DB.Proxy.Judge(nil)
+	judge := c.judge
 	if c.fleet != nil {
-		return c.judgeWithNoDriver(nodes)
+		judge = c.judgeWithNoDriver
 	}
-	return c.judge(nodes)
+	broken := judge(nodes)
+	if !mayFail && !slices.Contains(endsFaulty, true) {
+		c.expectRecovery(seed, nodes)
+	}
+	return broken
+}
+
+// expectRecovery counts a pipeline whose latest attempts had no fault of their own, and had the time to outlast any other.
+func (c *chaos) expectRecovery(seed uint64, nodes [][]tr.Result) {
+	c.tally["should recover"]++
+	for _, attempts := range nodes {
+		if last := attempts[len(attempts)-1]; last.Status != "success" {
+			c.tally["didn't recover"]++
+			c.Logf("seed %d didn't recover: %s", seed, last)
+			return
+		}
+	}
 }
 
 func ranAll(r tr.Result) bool { return strings.Contains(r.Log, "runs every file") }
@@ -229,5 +255,9 @@ func playShare(t *testing.T, backend ts.Backend, via coordinator) {
 	c.NothingIsLeft()
 	if t.Log(c.tally); c.tally["green pipelines"] == 0 {
 		t.Error("no pipeline was green, which tests nothing")
+	}
+	// A ptb that failed most jobs would keep every promise. BOUND
+	if red, all := c.tally["didn't recover"], c.tally["should recover"]; red > (all+9)/10 {
+		t.Errorf("%d of the %d pipelines that should have recovered are red", red, all)
 	}
 }

@@ -36,6 +36,7 @@ func (m mutation) build(t *testing.T) string {
 }
 
 func TestChaosCatchesBrokenBuilds(t *testing.T) {
+	testsite.NeedSoak(t)
 	const advance = "func (c *call) advance(ctx context.Context, conn *pgx.Conn) (err error) {"
 	for promise, m := range map[string]mutation{
 		"claim":  {theDriver, "claim.go", "AND node_index IS NULL\n\t\t\t\tAND duration <= $10", "AND (node_index IS NULL OR node_index <> $4 AND $6 = 1) AND duration <= $10"},

@@ -18,12 +18,13 @@ func TestALateJobIsStoppedOnlyOnceItsCheckoutIsClean(t *testing.T) {
 	late.JUnit, late.AfterScript, late.Cache, late.Dependencies = []string{"*.xml"}, []string{"touch own.xml"}, true, true
 	previous := s.Green(s.Plain("touch previous.xml"))[0]
 
-	// Each stage before the script takes a while, and then leaves a mark.
+	// Each stage before the script lasts until a ptb that starts after the driver has heard from the index, and then leaves a mark.
+	hear := fmt.Sprintf(`until PTB_CONFIG=%s %s ref --project %d --branch feature | grep -q "yes: a newer"; do :; done`, s.ConfigFile, s.Binary, s.Repo.Project)
 	tools := s.Dir + "/bin/"
 	ts.Check(t, os.Rename(tools+"gitlab-runner", tools+"uploader"))
 	for name, text := range map[string]string{
-		"git":           `[[ $* != *fetch\ origin* ]] || sleep 0.5; exec ` + ts.Must(exec.LookPath("git"))(t) + ` "$@"`,
-		"gitlab-runner": `case $1 in cache-extractor|artifacts-downloader) sleep 0.5; touch "$1.xml";; *) exec ` + tools + `uploader "$@";; esac`,
+		"git":           `[[ $* != *fetch\ origin* ]] || ` + hear + `; exec ` + ts.Must(exec.LookPath("git"))(t) + ` "$@"`,
+		"gitlab-runner": `case $1 in cache-extractor|artifacts-downloader) ` + hear + `; touch "$1.xml";; *) exec ` + tools + `uploader "$@";; esac`,
 	} {
 		ts.Check(t, os.WriteFile(tools+name, []byte("#!/usr/bin/env bash\n"+text), 0o755))
 	}

@@ -3,6 +3,7 @@ package driver
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
@@ -63,13 +64,20 @@ func TestRedisTroubleCostsOneWarning(t *testing.T) {
 	proxy := ts.Must(ts.StartProxy(redis.Address))(t)
 	defer proxy.Stop()
 	s := testsite.New(t, testsite.Cancelling(strings.Replace(redis.URL(), redis.Address, proxy.Address, 1))).Suite(2)
-	for trouble, cause := range map[string]func(){
-		"down": func() { proxy.Always(ts.Cut) },
-		"slow": func() { proxy.Always(ts.Hang) },
-		"full": func() { proxy.Judge(nil); redis.Client.ConfigSet(t.Context(), "maxmemory", "1") },
-	} {
-		cause()
-		if r := s.Green(s.Job("sleep 1"))[0]; strings.Count(r.Log+r.RunnerLog, "may not be cancelled") != 1 {
+	ts.Check(t, redis.Client.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	var asked atomic.Bool // since the job's prepare stage, which has the first trouble
+	s.OnCall = func(_ tr.Job, stage string, _ int) {
+		if stage == "get_sources" {
+			asked.Store(false)
+		}
+	}
+	for trouble, fault := range map[string]ts.Fault{"down": ts.Cut, "slow": ts.Hang, "full": ts.Pass} {
+		proxy.Judge(func([]byte) ts.Fault { asked.Store(true); return fault })
+		running := s.Start(s.Job(testsite.Gate(trouble)))
+		s.AwaitGate(trouble)
+		s.Eventually("ptb asked Redis again", asked.Load)
+		s.OpenGate(trouble)
+		if r := <-running; r.Status != "success" || strings.Count(r.Log+r.RunnerLog, "may not be cancelled") != 1 {
 			t.Errorf("with Redis %s: %s", trouble, r)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
@@ -63,13 +62,10 @@ func TestNoProcessOutlivesItsJob(t *testing.T) {
 		t.Run(end, func(t *testing.T) {
 			s := testsite.New(t).Suite(1)
 			s.Alone = true
-			ctx, cancel := context.WithCancel(t.Context())
-			defer cancel()
+			ctx, cancel := context.WithCancelCause(t.Context())
+			defer cancel(nil)
 			job, driver := s.Job(daemons, testsite.Gate("a")), make(chan int, 1)
 			job.AfterScript = []string{`for pid in $(<"$OUT/pids"); do kill -0 "$pid"; done; echo "ALIVE"THEN`}
-			if end == "timedout" {
-				job.Timeout = 15 * time.Second
-			}
 			s.OnCall = func(_ tr.Job, stage string, pid int) {
 				if stage == "build_script" {
 					driver <- pid
@@ -83,7 +79,9 @@ func TestNoProcessOutlivesItsJob(t *testing.T) {
 			case "success":
 				s.OpenGate("a")
 			case "canceled":
-				cancel()
+				cancel(nil)
+			case "timedout":
+				cancel(tr.ErrTimeout)
 			case "failed":
 				// A driver that is killed can't list its orphans, so only those with the job's environment are found.
 				for _, pid := range pids {

@@ -177,13 +177,14 @@ func TestLearning(t *testing.T) {
 	expect(want)
 }
 
+// The script sleeps so as to have a time to learn. No load on the machine can break either bound.
 func TestWallTimeStandsIn(t *testing.T) {
 	s := testsite.New(t).Suite(2)
 	s.Write("jest.xml", testsite.Read(t, "../../job/junit/testdata/jest-default.xml"))
-	r := s.Green(s.Job("mkdir out; cp jest.xml out/1.xml; sleep 1").With("PTB_REPORTS=out/*.xml"))[0]
+	r := s.Green(s.Job("mkdir out; cp jest.xml out/1.xml; sleep 0.2").With("PTB_REPORTS=out/*.xml"))[0]
 	s.Says(r.Log, "addFileAttribute")
 	got, wall := s.Timings("test"), r.Main().Ended.Sub(r.Main().Began).Seconds()
-	if a, b := got["t/00000.test"], got["t/00001.test"]; a+b < 1 || a+b > wall || math.Abs(a-b) > 1e-5 {
+	if a, b := got["t/00000.test"], got["t/00001.test"]; a+b < 0.2 || a+b > wall || math.Abs(a-b) > 1e-5 {
 		t.Errorf("of %.1f s, the files got %v", wall, got)
 	}
 }

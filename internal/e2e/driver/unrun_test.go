@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
@@ -122,7 +123,26 @@ func TestAnInterruptedBatchShowsItsOutputAndOneReason(t *testing.T) {
 			shown(r, "interrupted")
 			oneReason(s, r)
 		}
-		// This runner doesn't enforce the script's timeout, so the batch outlives it.
-		shown(s.Run(testsite.Fault(s.Job(testsite.QueueScript), 1, "echo waiting for a lock; sleep 9").With("PTB_GLOB=t/00000.test", "RUNNER_SCRIPT_TIMEOUT=8s")), "late")
+		shown(runPastTheTimeout(s, "echo waiting for a lock"), "late")
 	})
+}
+
+// runPastTheTimeout holds a batch, after the given bash, until ptb has said that the script's timeout is near.
+// This runner doesn't enforce that timeout. If a busy machine starts the batch too late, it tries a longer one.
+func runPastTheTimeout(s *testsite.Site, bash string) tr.Result {
+	for timeout := 2 * time.Second; ; timeout *= 2 {
+		gate, log := timeout.String(), s.Out+"/log-"+timeout.String()
+		job := testsite.Fault(s.Job(testsite.QueueScript+" 2>&1 | tee "+log), 1, bash+"; "+testsite.Gate(gate))
+		began := time.Now()
+		running := s.Start(job.With("PTB_GLOB=t/00000.test", "RUNNER_SCRIPT_TIMEOUT="+timeout.String()))
+		s.AwaitGate(gate)
+		inTime := time.Since(began) < timeout/2
+		if inTime {
+			s.Eventually("ptb said so", func() bool { return strings.Contains(testsite.Read(s, log), "timeout is near") })
+		}
+		s.OpenGate(gate)
+		if r := <-running; inTime {
+			return r
+		}
+	}
 }

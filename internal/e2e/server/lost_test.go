@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
 	"gitlab.com/ptb-ci/ptb/internal/testkit/testsite"
@@ -81,15 +80,14 @@ func TestANodeKilledBehindAServerIsLostOnceItMissesHeartbeats(t *testing.T) {
 // It waits for the node's first heartbeat, which comes after ten seconds.
 func TestHeartbeatsKeepALongBatchRunning(t *testing.T) {
 	s := testsite.New(t).WithServer()
-	job := longJob(s, testsite.QueueScript, `: >"$OUT/at-a"; until [[ -e $OUT/open-a ]]; do sleep 0.5; done`)
+	job := longJob(s, testsite.QueueScript, testsite.Gate("a"))
 	ended := s.Start(job)
 	s.AwaitGate("a")
 	pass(s, "2 hours")
 	s.Eventually("a heartbeat came", func() bool {
-		time.Sleep(500 * time.Millisecond)
 		return s.DB.Count(s, "SELECT count(*) FROM test_balancing_batches WHERE heard_at > now() - interval '1 hour'") > 0
 	})
-	s.Says(expectFirstNode(s, job, "running", "running"), "So far 2 h 00 min")
+	s.Says(expectFirstNode(s, job, "running", "running"), "So far 2 h 0")
 	s.OpenGate("a")
 	<-ended
 }

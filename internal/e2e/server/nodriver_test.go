@@ -142,7 +142,7 @@ func TestRealFrameworksWithNoDriver(t *testing.T) {
 			ts.Need(t, name)
 			s := testsite.New(t).WithServer()
 			for i, test := range []string{"cart", "price", "tax", "login", "search", "slow"} {
-				fill := strings.NewReplacer("KIND", []string{"unit", "system"}[i/3], "NAME", test, "SECONDS", fmt.Sprint(float64(i/5)*0.5))
+				fill := strings.NewReplacer("KIND", []string{"unit", "system"}[i/3], "NAME", test, "SECONDS", fmt.Sprint(float64(i/5)*0.2))
 				file := fill.Replace(f.file)
 				s.Files = append(s.Files, file)
 				s.Write(file, fill.Replace(strings.ReplaceAll(f.source, "FILE", file)))
@@ -161,7 +161,7 @@ func TestRealFrameworksWithNoDriver(t *testing.T) {
 			t.Log("learning")
 			results := s.Green(job("ptb queue -- " + f.command).Parallel(2)...)
 			s.EachFileOnce(results...)
-			if learnedFromReports(s, results, "junit.xml"); s.Timings("test")[slow] < 0.5 {
+			if learnedFromReports(s, results, "junit.xml"); s.Timings("test")[slow] < 0.2 {
 				t.Errorf("learned %v", s.Timings("test"))
 			}
 

@@ -42,11 +42,17 @@ type jobFailure int
 func (f jobFailure) Error() string { return fmt.Sprint("exit status ", int(f)) }
 
 func (e *execution) run(ctx context.Context) {
-	timed, stop := context.WithTimeout(context.Background(), e.build.timeout())
-	defer stop()
+	timed, timeOut := context.WithCancelCause(context.Background())
+	defer timeOut(nil)
+	defer time.AfterFunc(e.build.timeout(), func() { timeOut(ErrTimeout) }).Stop()
 	live, cancel := context.WithCancel(timed)
 	defer cancel()
-	defer context.AfterFunc(ctx, cancel)()
+	defer context.AfterFunc(ctx, func() {
+		if errors.Is(context.Cause(ctx), ErrTimeout) {
+			timeOut(ErrTimeout)
+		}
+		cancel()
+	})()
 
 	err := e.prepare(live)
 	if err == nil {
@@ -68,7 +74,7 @@ func statusOf(err error) string {
 		return "success"
 	case errors.Is(err, context.Canceled):
 		return "canceled"
-	case errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, ErrTimeout):
 		return "timedout"
 	}
 	return "failed"
@@ -208,7 +214,7 @@ func (e *execution) environ() []string {
 // call waits, as the runner does, until every process has closed the output.
 func (e *execution) call(ctx context.Context, stage string, command []string, stdout, stderr io.Writer) error {
 	if len(command) == 0 || ctx.Err() != nil {
-		return ctx.Err()
+		return context.Cause(ctx)
 	}
 	cmd, began := exec.Command(command[0], command[1:]...), time.Now()
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = e.dir, e.environ(), stdout, stderr, &syscall.SysProcAttr{Setpgid: true}
@@ -239,7 +245,7 @@ func (e *execution) call(ctx context.Context, stage string, command []string, st
 	e.Calls = append(e.Calls, Call{stage, exit, began, time.Now(), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10})
 	switch {
 	case signalled:
-		return ctx.Err()
+		return context.Cause(ctx)
 	case exit != 0 && !e.runner.hasDriver():
 		return jobFailure(exit)
 	case exit == 1:

@@ -108,7 +108,7 @@ func TestCallsAreAsRecorded(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		runner.OnCall = func(_ Job, stage string, _ int) {
 			if name == "canceled" && stage == "build_script" {
-				time.AfterFunc(300*time.Millisecond, cancel)
+				cancel()
 			}
 		}
 		result := runner.Run(ctx, job)

@@ -117,7 +117,10 @@ func (r *Runner) RunAll(ctx context.Context, jobs []Job) []Result {
 	return results
 }
 
-// Run runs a job. Ending the context cancels it.
+// ErrTimeout ends a job that has run out of time.
+var ErrTimeout = errors.New("the job took longer than its timeout")
+
+// Run runs a job. Ending the context cancels it or, with the cause ErrTimeout, has it time out at once.
 func (r *Runner) Run(ctx context.Context, job Job) Result {
 	slot := r.takeSlot()
 	defer r.freeSlot(slot)
