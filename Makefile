@@ -10,8 +10,11 @@ ENGINE  ?= podman
 ARCH    ?= $(shell go env GOARCH)
 # The packages that start goroutines, or that several goroutines call at once.
 RACE    := ./balance ./cancel ./executor ./schema ./stages ./internal/api ./internal/job/jobfiles ./internal/job/worker ./internal/server/...
+TEST     = go test -count=1 -timeout 30m $(TESTFLAGS)
+except   = $(filter-out $(shell go list $(1)),$(shell go list ./...))
+QUICK    = ./internal/e2e/driver ./internal/e2e/server $(call except,./internal/e2e/... ./internal/sim)
 
-.PHONY: build install dist image demo tools test soak fuzz bench lint lint-adapters lint-script clean
+.PHONY: build install dist image demo tools quick test test-with-race test-without-race soak fuzz bench lint lint-adapters lint-script clean
 
 build:
 	$(BUILD) -o '$(BIN)' ./cmd/ptb
@@ -35,24 +38,35 @@ demo: build
 tools:
 	$(TOOLS) test
 
-# Each package runs once: those in RACE with the race detector, and the others without it.
-# PART names a folder of internal/e2e, and runs only that.
+# With -short, a test skips if it is slow or needs more than Go, git, Postgres and Redis.
+# It runs four packages at once, since some of them mostly wait.
+quick:
+	$(TOOLS) quick go test -short -p 4 -count=1 $(TESTFLAGS) $(QUICK)
+
+# PART names a folder of internal/e2e, and runs only that. Otherwise each package runs once, with or without the
+# race detector. Those two runs go side by side, so that a test that waits leaves no core idle.
 test:
 ifdef PART
-	$(TOOLS) test go test -count=1 -timeout 30m $(TESTFLAGS) ./internal/e2e/$(PART)
+	$(TOOLS) test $(TEST) ./internal/e2e/$(PART)
 else
-	CGO_ENABLED=1 $(TOOLS) test go test -race -count=1 -timeout 30m $(TESTFLAGS) $(RACE)
-	$(TOOLS) test go test -count=1 -timeout 30m $(TESTFLAGS) $(filter-out $(shell go list $(RACE)),$(shell go list ./...))
+	$(TOOLS) test $(MAKE) --no-print-directory --jobs 2 --keep-going test-with-race test-without-race
 endif
 
-# PIPELINES counts only those that run in process.
+# A program with the race detector otherwise sleeps for a second as it ends.
+test-with-race:
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) -race $(RACE)
+
+# The longest packages start first.
+test-without-race:
+	$(TEST) ./internal/e2e/frameworks ./internal/e2e/... $(call except,$(RACE) ./internal/e2e/...)
+
+# PIPELINES counts only those that run in process. PTB_TEST_SOAK adds the broken builds, and the rarer scenarios and versions.
 soak:
 	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestFaultyPipelines$$' ./balance -pipelines $(or $(PIPELINES),20000) $(if $(SEED),-seed $(SEED))
 	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestChaos$$' ./internal/e2e/chaos -pipelines 1000 $(if $(SEED),-seed $(SEED))
 	$(TOOLS) test go test -count=1 -timeout 0 -v -run 'TestTheHeadIsNeverStopped$$' ./cancel -histories 20000 $(if $(SEED),-seed $(SEED))
 	$(TOOLS) test go test -timeout 0 -run '^$$' -bench BenchmarkEstimates -benchtime 1x ./internal/e2e/benchmarks
-	for versions in all oldest; do \
-	  PTB_TEST_JAVASCRIPT=$$versions $(TOOLS) test go test -count=1 -timeout 0 -run 'Test(Jest|Vitest|Playwright)' ./internal/e2e/frameworks || exit; done
+	PTB_TEST_SOAK=1 $(TOOLS) test go test -count=1 -timeout 0 ./internal/e2e/...
 
 fuzz:
 	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=: read -r file name; do \

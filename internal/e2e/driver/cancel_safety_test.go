@@ -44,6 +44,7 @@ func TestALateJobIsStoppedOnlyOnceItsCheckoutIsClean(t *testing.T) {
 }
 
 func TestTheDriverTellsTheIndexWhichPushAndGitLabAJobIsOf(t *testing.T) {
+	testsite.Slow(t)
 	s := testsite.New(t, testsite.Cancelling(ts.NewRedis(t).URL()))
 
 	t.Log("the earlier push gets the higher pipeline id")
@@ -72,6 +73,7 @@ func TestTheDriverTellsTheIndexWhichPushAndGitLabAJobIsOf(t *testing.T) {
 }
 
 func TestAFinishedJobsOptOutSurvivesARestartOfRedis(t *testing.T) {
+	testsite.Slow(t)
 	redis := ts.NewRedis(t)
 	s := testsite.New(t, testsite.Cancelling(redis.URL()))
 	job := s.Stoppable(testsite.Gate("a"))

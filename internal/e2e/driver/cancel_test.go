@@ -37,6 +37,7 @@ func TestWithoutATokenSupersededJobsStopThemselves(t *testing.T) {
 }
 
 func TestWhatLetsASupersededJobRun(t *testing.T) {
+	testsite.Slow(t)
 	redis := ts.NewRedis(t).URL()
 	s := testsite.New(t, testsite.Cancelling(redis)).Suite(2)
 	superseded := func(variables ...string) tr.Job {
@@ -60,6 +61,7 @@ func TestWhatLetsASupersededJobRun(t *testing.T) {
 }
 
 func TestRedisTroubleCostsOneWarning(t *testing.T) {
+	testsite.Slow(t)
 	redis := ts.NewRedis(t)
 	proxy := ts.Must(ts.StartProxy(redis.Address))(t)
 	defer proxy.Stop()

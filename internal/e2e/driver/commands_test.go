@@ -109,6 +109,7 @@ func TestRunnerBlocksWork(t *testing.T) {
 }
 
 func TestTheDebianPackageRunsAPipeline(t *testing.T) {
+	testsite.Slow(t)
 	if _, err := exec.LookPath("dpkg-deb"); err != nil {
 		t.Skip("skipped: dpkg-deb is missing")
 	}

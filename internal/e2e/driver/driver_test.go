@@ -58,6 +58,7 @@ const daemons = `(setsid env -i bash -c 'trap "" TERM; echo $$ >>"$0/pids"; exec
 until [[ $(wc -l <"$OUT/pids") == 2 ]]; do sleep 0.05; done 2>/dev/null`
 
 func TestNoProcessOutlivesItsJob(t *testing.T) {
+	testsite.Slow(t)
 	for _, end := range []string{"success", "canceled", "timedout", "failed"} {
 		t.Run(end, func(t *testing.T) {
 			s := testsite.New(t).Suite(1)

@@ -44,6 +44,7 @@ func TestAKilledNodeResumesWhereItWas(t *testing.T) {
 }
 
 func TestMistakesInTheFlagsForFailures(t *testing.T) {
+	testsite.Slow(t)
 	s := testsite.New(t).Suite(2)
 	for flags, want := range map[string]string{
 		"queue --cut":                    "--cut (PTB_CUT) needs --framework pytest",

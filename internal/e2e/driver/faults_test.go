@@ -14,6 +14,7 @@ import (
 )
 
 func TestAnOutage(t *testing.T) {
+	testsite.Slow(t)
 	ts.EachBackend(t, func(t *testing.T, backend ts.Backend) {
 		s := testsite.NewOn(t, backend.Database(t)).Suite(30)
 		s.PTB("migrate")
@@ -67,6 +68,7 @@ func TestTwoAttemptsOfOneNodeAtOnce(t *testing.T) {
 }
 
 func TestAllNodesDieAndOnlySomeAreRetried(t *testing.T) {
+	testsite.Slow(t)
 	ts.EachBackend(t, func(t *testing.T, backend ts.Backend) {
 		s := testsite.NewOn(t, backend.Database(t)).Suite(40)
 		jobs, driver := s.Job(testsite.QueueScript).Parallel(3), 0
@@ -90,6 +92,7 @@ func TestAllNodesDieAndOnlySomeAreRetried(t *testing.T) {
 }
 
 func TestARestoredDumpReplaysAndGoesOn(t *testing.T) {
+	testsite.Slow(t)
 	s := testsite.New(t).Suite(30)
 	jobs := testsite.Reporting(s.Job(testsite.QueueScript)).Parallel(2)
 	first, learned := s.Green(jobs...)[0], s.Timings("test")
@@ -110,6 +113,7 @@ func TestARestoredDumpReplaysAndGoesOn(t *testing.T) {
 }
 
 func TestAFullDisk(t *testing.T) {
+	testsite.Slow(t)
 	testsite.NeedRoot(t)
 	s := testsite.New(t).Suite(2000)
 	small := ts.OpenDir(t)

@@ -42,6 +42,7 @@ func TestBatchesFailReplayAndReport(t *testing.T) {
 }
 
 func TestAScriptCannotBeGreenWithoutDoingItsPart(t *testing.T) {
+	testsite.Slow(t)
 	s := testsite.New(t).Suite(20)
 	for _, c := range []struct {
 		job   tr.Job
@@ -91,18 +92,23 @@ func TestABrokenNodeLeavesTheRestToOthers(t *testing.T) {
 }
 
 // Every node is out of time from the start, so each runs one file and leaves, but for the last.
-func TestTwoHundredNodesOnFourSlotsWithATimeout(t *testing.T) {
-	s := testsite.New(t).Suite(230)
+func TestManyNodesOnFourSlotsWithATimeout(t *testing.T) {
+	testsite.Slow(t)
+	nodes := 20
+	if testsite.Soaking() {
+		nodes = 200 // the most that GitLab allows
+	}
+	s := testsite.New(t).Suite(nodes + 30)
 	s.Concurrent = 4
 	job := s.Job(testsite.QueueScript).With("RUNNER_SCRIPT_TIMEOUT=1ms")
 	var red []tr.Result
-	results := s.Checked(s.RunAll(t.Context(), job.Parallel(200))...)
+	results := s.Checked(s.RunAll(t.Context(), job.Parallel(nodes))...)
 	for _, r := range results {
 		if r.Status != "success" {
 			red = append(red, r)
 		}
 	}
-	if len(red) != 1 || len(s.Ran(results...)) != 200 {
+	if len(red) != 1 || len(s.Ran(results...)) != nodes {
 		t.Fatalf("%d files ran, and %d nodes failed", len(s.Ran(results...)), len(red))
 	}
 	s.Red(red[0], 1, "raise parallel: or the timeout")

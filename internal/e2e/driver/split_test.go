@@ -16,6 +16,7 @@ import (
 )
 
 func TestTenNodesShareARealSuiteAndReplayIt(t *testing.T) {
+	testsite.Slow(t)
 	seconds := fixtures.Latest(t, "identity-idp")
 	s := testsite.New(t).SuiteOf(seconds)
 	s.Teach(seconds)
@@ -68,6 +69,7 @@ func TestOddNamesArriveAsTheyAre(t *testing.T) {
 }
 
 func TestTwentyTwoThousandFiles(t *testing.T) {
+	testsite.Slow(t)
 	s := testsite.New(t).Suite(22_000)
 	job := s.Job(testsite.SplitScript, `bash -c 'echo "a child sees $PTB_FILES"'`, `wc -l <"$PTB_FILES_PATH"`)
 	r := s.Green(job)[0]
@@ -80,6 +82,7 @@ func TestTwentyTwoThousandFiles(t *testing.T) {
 }
 
 func TestListsFoldersMatricesAndSpareNodes(t *testing.T) {
+	testsite.Slow(t)
 	s := testsite.New(t).Suite(3)
 	t.Log("a node with nothing to run")
 	results := s.Green(s.Job(testsite.SplitScript).Parallel(5)...)
@@ -104,6 +107,7 @@ func TestListsFoldersMatricesAndSpareNodes(t *testing.T) {
 }
 
 func TestMistakesFailBeforeTheScript(t *testing.T) {
+	testsite.Slow(t)
 	s := testsite.New(t).Suite(2)
 	s.Write("odd/new\nline", "")
 	for variables, words := range map[string][]string{
@@ -136,6 +140,7 @@ func TestMistakesFailBeforeTheScript(t *testing.T) {
 }
 
 func TestLearning(t *testing.T) {
+	testsite.Slow(t)
 	s := testsite.New(t).QuickSuite(4)
 	job := func() tr.Job { return testsite.Reporting(s.Job(testsite.SplitScript)).With("PTB_TIMINGS_KEY=shared") }
 	expect := func(want map[string]float64) {
@@ -190,6 +195,7 @@ func TestWallTimeStandsIn(t *testing.T) {
 }
 
 func TestMaintenanceHappensByItself(t *testing.T) {
+	testsite.Slow(t)
 	s := testsite.New(t).Suite(1)
 	result := s.Start(s.Job(testsite.Gate("a")))
 	s.AwaitGate("a")

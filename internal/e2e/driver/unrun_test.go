@@ -22,6 +22,7 @@ func everyMode(s *testsite.Site) []tr.Job {
 }
 
 func TestARunWithNoCaseIsRedOnItsLastNode(t *testing.T) {
+	testsite.Slow(t)
 	testsite.OnEveryRunner(t, func(_ *testing.T, s *testsite.Site) {
 		for _, job := range everyMode(s.Suite(4)) {
 			job = job.With("REPORT=junit.xml", "PTB_REPORTS=junit.xml")
@@ -40,6 +41,7 @@ func TestARunWithNoCaseIsRedOnItsLastNode(t *testing.T) {
 }
 
 func TestMistakesThatLeftFilesUnrun(t *testing.T) {
+	testsite.Slow(t)
 	testsite.OnEveryRunner(t, func(t *testing.T, s *testsite.Site) {
 		s.Write("u/00000.test", "1")
 		s.Suite(6).EachFileOnce(s.Green(s.Job(`ptb queue -- bash -c './record "$@"'`).Parallel(2)...)...)
@@ -58,6 +60,7 @@ func TestMistakesThatLeftFilesUnrun(t *testing.T) {
 }
 
 func TestAnAllowedExitCodeHidesNothing(t *testing.T) {
+	testsite.Slow(t)
 	testsite.OnEveryRunner(t, func(_ *testing.T, s *testsite.Site) {
 		s.Suite(8).TeachAll(0.001)
 		for _, job := range everyMode(s) {
@@ -84,6 +87,7 @@ func oneReason(s *testsite.Site, r tr.Result) {
 }
 
 func TestAStopGivesOneReason(t *testing.T) {
+	testsite.Slow(t)
 	s := testsite.New(t, testsite.Cancelling(ts.NewRedis(t).URL())).Suite(3)
 	for _, mode := range testsite.Modes {
 		running := s.Start(testsite.Fault(testsite.Reporting(s.JobIn(mode)), 1, testsite.Gate(mode)))
@@ -104,6 +108,7 @@ func TestRunningOutOfTimeGivesOneReason(t *testing.T) {
 }
 
 func TestAnInterruptedBatchShowsItsOutputAndOneReason(t *testing.T) {
+	testsite.Slow(t)
 	testsite.OnEveryRunner(t, func(t *testing.T, s *testsite.Site) {
 		s.Suite(3)
 		shown := func(r tr.Result, section string) {

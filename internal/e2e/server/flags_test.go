@@ -12,6 +12,7 @@ import (
 )
 
 func TestFlagsSelectWhenTheCommandStarts(t *testing.T) {
+	testsite.Slow(t)
 	testsite.OnEveryRunner(t, func(t *testing.T, s *testsite.Site) {
 		s.Suite(4)
 		for script, want := range map[string]string{
@@ -60,6 +61,7 @@ func TestALateNodeStillRunsItsScript(t *testing.T) {
 }
 
 func TestPlacesInAMatrix(t *testing.T) {
+	testsite.Slow(t)
 	testsite.OnEveryRunner(t, func(t *testing.T, s *testsite.Site) {
 		s.Suite(12)
 		rows := [][]string{{"B=chrome", "S=1"}, {"B=chrome", "S=2"}, {"B=firefox", "S=1"}, {"B=firefox", "S=2"}}

@@ -79,6 +79,7 @@ func TestANodeKilledBehindAServerIsLostOnceItMissesHeartbeats(t *testing.T) {
 
 // It waits for the node's first heartbeat, which comes after ten seconds.
 func TestHeartbeatsKeepALongBatchRunning(t *testing.T) {
+	testsite.Slow(t)
 	s := testsite.New(t).WithServer()
 	job := longJob(s, testsite.QueueScript, testsite.Gate("a"))
 	ended := s.Start(job)

@@ -48,6 +48,7 @@ func TestAJobProvesWhoItIs(t *testing.T) {
 }
 
 func TestRunAllCoversAServerThatIsAway(t *testing.T) {
+	testsite.Slow(t)
 	s, address := testsite.New(t).Suite(30), ts.FreeAddress()
 	s.DropDriver()
 	s.Variables = []string{"PTB_URL=http://" + address, "PTB_SERVER_RETRY=300ms"}

@@ -127,6 +127,13 @@ func NeedRoot(t testing.TB) {
 	}
 }
 
+// Slow keeps a test out of `make quick`. It is for one that runs more than a handful of jobs, or waits for one of ptb's timers.
+func Slow(t testing.TB) {
+	if testing.Short() {
+		t.Skip("skipped: it is too slow for -short")
+	}
+}
+
 // Soaking is true in `make soak`.
 func Soaking() bool { return os.Getenv("PTB_TEST_SOAK") != "" }
 
