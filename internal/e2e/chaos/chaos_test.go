@@ -256,7 +256,8 @@ func playShare(t *testing.T, backend ts.Backend, via coordinator) {
 	if t.Log(c.tally); c.tally["green pipelines"] == 0 {
 		t.Error("no pipeline was green, which tests nothing")
 	}
-	// A ptb that failed most jobs would keep every promise. BOUND
+	// A ptb that failed most jobs would keep every promise. About half of the pipelines should recover, and in 300
+	// pipelines all of those did. A tenth of them, rounded up, may still be red, in case a busy machine stalls a job.
 	if red, all := c.tally["didn't recover"], c.tally["should recover"]; red > (all+9)/10 {
 		t.Errorf("%d of the %d pipelines that should have recovered are red", red, all)
 	}
