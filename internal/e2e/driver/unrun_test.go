@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	tr "gitlab.com/ptb-ci/ptb/internal/testkit/testrunner"
 	ts "gitlab.com/ptb-ci/ptb/internal/testkit/testserver"
@@ -21,6 +22,7 @@ func everyMode(s *testsite.Site) []tr.Job {
 }
 
 func TestARunWithNoCaseIsRedOnItsLastNode(t *testing.T) {
+	testsite.Slow(t)
 	testsite.OnEveryRunner(t, func(_ *testing.T, s *testsite.Site) {
 		for _, job := range everyMode(s.Suite(4)) {
 			job = job.With("REPORT=junit.xml", "PTB_REPORTS=junit.xml")
@@ -39,6 +41,7 @@ func TestARunWithNoCaseIsRedOnItsLastNode(t *testing.T) {
 }
 
 func TestMistakesThatLeftFilesUnrun(t *testing.T) {
+	testsite.Slow(t)
 	testsite.OnEveryRunner(t, func(t *testing.T, s *testsite.Site) {
 		s.Write("u/00000.test", "1")
 		s.Suite(6).EachFileOnce(s.Green(s.Job(`ptb queue -- bash -c './record "$@"'`).Parallel(2)...)...)
@@ -57,6 +60,7 @@ func TestMistakesThatLeftFilesUnrun(t *testing.T) {
 }
 
 func TestAnAllowedExitCodeHidesNothing(t *testing.T) {
+	testsite.Slow(t)
 	testsite.OnEveryRunner(t, func(_ *testing.T, s *testsite.Site) {
 		s.Suite(8).TeachAll(0.001)
 		for _, job := range everyMode(s) {
@@ -83,6 +87,7 @@ func oneReason(s *testsite.Site, r tr.Result) {
 }
 
 func TestAStopGivesOneReason(t *testing.T) {
+	testsite.Slow(t)
 	s := testsite.New(t, testsite.Cancelling(ts.NewRedis(t).URL())).Suite(3)
 	for _, mode := range testsite.Modes {
 		running := s.Start(testsite.Fault(testsite.Reporting(s.JobIn(mode)), 1, testsite.Gate(mode)))
@@ -103,6 +108,7 @@ func TestRunningOutOfTimeGivesOneReason(t *testing.T) {
 }
 
 func TestAnInterruptedBatchShowsItsOutputAndOneReason(t *testing.T) {
+	testsite.Slow(t)
 	testsite.OnEveryRunner(t, func(t *testing.T, s *testsite.Site) {
 		s.Suite(3)
 		shown := func(r tr.Result, section string) {
@@ -122,7 +128,26 @@ func TestAnInterruptedBatchShowsItsOutputAndOneReason(t *testing.T) {
 			shown(r, "interrupted")
 			oneReason(s, r)
 		}
-		// This runner doesn't enforce the script's timeout, so the batch outlives it.
-		shown(s.Run(testsite.Fault(s.Job(testsite.QueueScript), 1, "echo waiting for a lock; sleep 9").With("PTB_GLOB=t/00000.test", "RUNNER_SCRIPT_TIMEOUT=8s")), "late")
+		shown(runPastTheTimeout(s, "echo waiting for a lock"), "late")
 	})
+}
+
+// runPastTheTimeout holds a batch, after the given bash, until ptb has said that the script's timeout is near.
+// This runner doesn't enforce that timeout. If a busy machine starts the batch too late, it tries a longer one.
+func runPastTheTimeout(s *testsite.Site, bash string) tr.Result {
+	for timeout := 2 * time.Second; ; timeout *= 2 {
+		gate, log := timeout.String(), s.Out+"/log-"+timeout.String()
+		job := testsite.Fault(s.Job(testsite.QueueScript+" 2>&1 | tee "+log), 1, bash+"; "+testsite.Gate(gate))
+		began := time.Now()
+		running := s.Start(job.With("PTB_GLOB=t/00000.test", "RUNNER_SCRIPT_TIMEOUT="+timeout.String()))
+		s.AwaitGate(gate)
+		inTime := time.Since(began) < timeout/2
+		if inTime {
+			s.Eventually("ptb said so", func() bool { return strings.Contains(testsite.Read(s, log), "timeout is near") })
+		}
+		s.OpenGate(gate)
+		if r := <-running; inTime {
+			return r
+		}
+	}
 }

@@ -127,6 +127,23 @@ func NeedRoot(t testing.TB) {
 	}
 }
 
+// Slow keeps a test out of `make quick`. It is for one that runs more than a handful of jobs, or waits for one of ptb's timers.
+func Slow(t testing.TB) {
+	if testing.Short() {
+		t.Skip("skipped: it is too slow for -short")
+	}
+}
+
+// Soaking is true in `make soak`.
+func Soaking() bool { return os.Getenv("PTB_TEST_SOAK") != "" }
+
+// NeedSoak skips a test that is too slow, for what it adds, to run after every change.
+func NeedSoak(t testing.TB) {
+	if !Soaking() {
+		t.Skip("skipped: it runs in `make soak`, or with PTB_TEST_SOAK=1")
+	}
+}
+
 // PythonWith is a Python that has the named pytest: "debian", or one that the adapter's install file has set up.
 func PythonWith(t testing.TB, version string) string {
 	if version == "debian" {
