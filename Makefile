@@ -9,7 +9,7 @@ IMAGE   ?= localhost/ptb
 ENGINE  ?= podman
 ARCH    ?= $(shell go env GOARCH)
 # The packages that start goroutines, or that several goroutines call at once.
-RACE    := ./balance ./cancel ./executor ./schema ./stages ./internal/api ./internal/job/jobfiles ./internal/job/worker ./internal/server/...
+RACE    := ./balance ./cancel ./executor ./schema ./stages ./internal/api ./internal/job/jobfiles ./internal/job/node ./internal/job/heartbeat ./internal/database ./internal/server/...
 TEST     = go test -count=1 -timeout 30m $(TESTFLAGS)
 except   = $(filter-out $(shell go list $(1)),$(shell go list ./...))
 QUICK    = ./internal/e2e/driver ./internal/e2e/server $(call except,./internal/e2e/... ./internal/sim)
