@@ -10,7 +10,8 @@ ENGINE  ?= podman
 ARCH    ?= $(shell go env GOARCH)
 # The packages that start goroutines, or that several goroutines call at once.
 RACE    := ./balance ./cancel ./executor ./schema ./stages ./internal/api ./internal/job/jobfiles ./internal/job/worker ./internal/server/...
-TEST     = go test -count=1 -timeout 30m $(TESTFLAGS)
+TEST    := go test -count=1 -timeout 30m
+# except gives all packages but those that its argument names.
 except   = $(filter-out $(shell go list $(1)),$(shell go list ./...))
 QUICK    = ./internal/e2e/driver ./internal/e2e/server $(call except,./internal/e2e/... ./internal/sim)
 
@@ -41,24 +42,24 @@ tools:
 # With -short, a test skips if it is slow or needs more than Go, git, Postgres and Redis.
 # It runs four packages at once, since some of them mostly wait.
 quick:
-	$(TOOLS) quick go test -short -p 4 -count=1 $(TESTFLAGS) $(QUICK)
+	@$(TOOLS) quick go test -short -p 4 -count=1 $(QUICK) $(TESTFLAGS)
 
 # PART names a folder of internal/e2e, and runs only that. Otherwise each package runs once, with or without the
 # race detector. Those two runs go side by side, so that a test that waits leaves no core idle.
 test:
 ifdef PART
-	$(TOOLS) test $(TEST) ./internal/e2e/$(PART)
+	$(TOOLS) test $(TEST) ./internal/e2e/$(PART) $(TESTFLAGS)
 else
 	$(TOOLS) test $(MAKE) --no-print-directory --jobs 2 --keep-going test-with-race test-without-race
 endif
 
 # A program with the race detector otherwise sleeps for a second as it ends.
 test-with-race:
-	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) -race $(RACE)
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) -race $(RACE) $(TESTFLAGS)
 
 # The longest packages start first.
 test-without-race:
-	$(TEST) ./internal/e2e/frameworks ./internal/e2e/... $(call except,$(RACE) ./internal/e2e/...)
+	@$(TEST) ./internal/e2e/frameworks ./internal/e2e/... $(call except,$(RACE) ./internal/e2e/...) $(TESTFLAGS)
 
 # PIPELINES counts only those that run in process. PTB_TEST_SOAK adds the broken builds, and the rarer scenarios and versions.
 soak:

@@ -49,7 +49,7 @@ func BenchmarkAgainstXdist(b *testing.B) {
 	factor := cutLongestFile / slices.Max(slices.Collect(maps.Values(actual.fileSeconds())))
 	before.scale(factor)
 	actual.scale(factor)
-	pytest := testsite.PythonWith(b, "newest") + " -m pytest -q"
+	pytest := newestPython(b) + " -m pytest -q"
 
 	s := direct(b)
 	s.Teach(before.fileSeconds())
@@ -74,6 +74,13 @@ func BenchmarkAgainstXdist(b *testing.B) {
 	b.ReportMetric(stealing, "xdist-worksteal-s")
 	b.ReportMetric(100*(1-cut/whole), "%-sooner-than-whole")
 	b.ReportMetric(100*(1-cut/min(xdist, stealing)), "%-sooner-than-xdist")
+}
+
+// newestPython has the newest pytest, and pytest-xdist.
+func newestPython(b *testing.B) string {
+	python := os.Getenv("PTB_TEST_TOOLS") + "/pytest/newest/bin/python"
+	ts.Need(b, python)
+	return python
 }
 
 func readCases(b *testing.B, name string) sleepingSuite {

@@ -112,7 +112,7 @@ type estimateRace struct {
 func BenchmarkEstimates(b *testing.B) {
 	ways := []report.Change{report.UseSplit, report.UseQueue, report.UseFramework, report.UseCut}
 	ts.Need(b, "rspec")
-	python := testsite.PythonWith(b, "newest")
+	python := newestPython(b)
 	var all sync.WaitGroup // the jobs mostly sleep, so they run side by side
 	for i, second := range []secondNode{alwaysSlowNode, lateNode, equalNode, nowSlowNode} {
 		all.Go(estimateRace{direct(b), sleepingRSpec, ways[i], second}.compare)
@@ -130,7 +130,7 @@ func (r estimateRace) compare() {
 	if r.way == report.UseFramework || r.way == report.UseCut {
 		giant = 1.4
 	}
-	r.sleeper.write(r.Site, giant)
+	r.write(r.Site, giant)
 	for range 2 {
 		r.race(r.way, estimatedNodes, r.second.earlier)
 	}

@@ -121,7 +121,7 @@ func TestAFullDisk(t *testing.T) {
 		t.Skipf("skipped: can't mount a small disk: %s", out)
 	}
 	defer func() { ts.Check(t, exec.Command("umount", small).Run()) }()
-	ts.Check(t, exec.Command("ln", "-s", small, s.Dir+"/builds").Run())
+	ts.Check(t, exec.Command("ln", "-s", small, s.BuildsDir).Run())
 
 	for _, mode := range []string{"queue", "rerun"} {
 		// With the last list gone too, there is no room for the next.

@@ -17,9 +17,9 @@
 //	import aid
 //	def test_flaky(): aid.saw("flaky"); assert not aid.first("flaky")
 //
-// This runs pytest/retry.txtar, and with -logs it shows the jobs' logs even if it passes:
+// A scenario that fails shows the logs of the jobs since its latest comment. This runs one, and shows all logs:
 //
-//	make test PART=frameworks TESTFLAGS='-v -run Scenarios/pytest/^retry$$'
+//	make test PART=frameworks TESTFLAGS='-v -logs -run Scenarios/pytest/django'
 //
 // # What a job has
 //
@@ -49,7 +49,7 @@
 //	driver
 //	    Has the jobs run under ptb's driver, with no server.
 //	aid FILE [PATH]
-//	    Copies a file of testdata/aids into the project.
+//	    Copies a file of testdata/aids into the project, under its own name or as PATH.
 //	page-files PAGE
 //	    Copies the files that a page of docs/use shows. Each has its name in a comment on its first line.
 //	set NAME=VALUE...

@@ -104,7 +104,7 @@ func TestThroughAProxyToAServerWithAPrivateCA(t *testing.T) {
 
 // inContainers has each of the jobs' own scripts run in a new container, as on a Docker runner.
 func inContainers(s *testsite.Site, options, image, shell string) {
-	ts.Check(s, os.MkdirAll(s.Dir+"/builds", 0o755))
+	ts.Check(s, os.MkdirAll(s.BuildsDir, 0o755))
 	s.Container = strings.Fields(fmt.Sprintf("podman run --rm --interactive %s -v %[2]s/builds:%[2]s/builds -v %[3]s:%[3]s -v %s:/usr/local/bin/ptb:ro %s %s",
 		options, s.Dir, s.Out, s.Binary, image, shell))
 }
@@ -162,7 +162,7 @@ func TestRealFrameworksWithNoDriver(t *testing.T) {
 			t.Log("learning")
 			results := s.Green(job("ptb queue -- " + f.command).Parallel(2)...)
 			s.EachFileOnce(results...)
-			if learnedFromReports(s, results, "junit.xml"); s.Timings("test")[slow] < 0.2 {
+			if learnedFromReports(s, results); s.Timings("test")[slow] < 0.2 {
 				t.Errorf("learned %v", s.Timings("test"))
 			}
 
@@ -192,16 +192,14 @@ func TestRealFrameworksWithNoDriver(t *testing.T) {
 	}
 }
 
-func learnedFromReports(s *testsite.Site, results []tr.Result, report string) {
+func learnedFromReports(s *testsite.Site, results []tr.Result) {
 	cases := 0
 	for _, r := range results {
 		if strings.Contains(r.Log, "ptb: warning") {
 			s.Error(r)
 		}
-		if report != "" && len(s.Ran(r)) > 0 {
-			cases += strings.Count(testsite.Read(s, r.Artifacts+"/"+report), "<testcase")
-		} else {
-			cases += len(s.Ran(r))
+		if len(s.Ran(r)) > 0 {
+			cases += strings.Count(testsite.Read(s, r.Artifacts+"/junit.xml"), "<testcase")
 		}
 	}
 	if got := s.Timings("test"); len(got) != len(s.Files) || cases != len(s.Files) {

@@ -143,14 +143,3 @@ func NeedSoak(t testing.TB) {
 		t.Skip("skipped: it runs in `make soak`, or with PTB_TEST_SOAK=1")
 	}
 }
-
-// PythonWith is a Python that has the named pytest: "debian", or one that the adapter's install file has set up.
-func PythonWith(t testing.TB, version string) string {
-	if version == "debian" {
-		ts.Need(t, "/usr/bin/pytest")
-		return "/usr/bin/python3"
-	}
-	python := os.Getenv("PTB_TEST_TOOLS") + "/pytest/" + version + "/bin/python"
-	ts.Need(t, python)
-	return python
-}
