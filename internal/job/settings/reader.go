@@ -67,7 +67,7 @@ func (r *Reader) parse(o *Option, value string) {
 	}
 	err := o.parse(&r.settings, value)
 	if advice, isAdvice := errors.AsType[use](err); isAdvice {
-		err = fmt.Errorf("%s is %.200q; %s", o.name(), value, advice)
+		err = fmt.Errorf("%s is %.200q; %w", o.name(), value, advice)
 	}
 	r.mistakes = append(r.mistakes, err)
 }
