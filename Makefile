@@ -57,9 +57,9 @@ endif
 test-with-race:
 	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) -race $(RACE) $(TESTFLAGS)
 
-# The longest packages start first.
+# The longest packages start first. Their many processes give way to the other run, whose tests have shorter timeouts.
 test-without-race:
-	@$(TEST) ./internal/e2e/frameworks ./internal/e2e/... $(call except,$(RACE) ./internal/e2e/...) $(TESTFLAGS)
+	@nice -n 5 $(TEST) ./internal/e2e/frameworks ./internal/e2e/... $(call except,$(RACE) ./internal/e2e/...) $(TESTFLAGS)
 
 # PIPELINES counts only those that run in process. PTB_TEST_SOAK adds the broken builds, and the rarer scenarios and versions.
 soak:
