@@ -29,7 +29,7 @@ func TestTheContractHoldsOverHTTP(t *testing.T) {
 		t.Cleanup(store.DB.Close)
 		return func(caller run.Caller) run.Coordinator {
 			handler := NewHandler(func(*http.Request) (run.Coordinator, error) { return store.For(caller), nil }, 1<<20)
-			return clientOf(t, listen(t, handler.ServeHTTP), 0)
+			return clientOf(t, listen(t, handler.ServeHTTP), time.Minute)
 		}
 	})
 }

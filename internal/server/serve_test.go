@@ -170,7 +170,7 @@ func TestAJobWaitsForGitLabToComeBack(t *testing.T) {
 func TestShutdownFinishesACallInProgress(t *testing.T) {
 	s := newSite(t)
 	r, job, joined := s.serve(), s.job(1), make(chan error)
-	client, reached, release := s.client(api.Remote{URL: r.url, JobToken: job.Token}), make(chan struct{}), make(chan struct{})
+	client, reached, release := s.client(api.Remote{URL: r.url, JobToken: job.Token, RetryFor: time.Minute}), make(chan struct{}), make(chan struct{})
 	hold := sync.OnceFunc(func() { close(reached); <-release })
 	s.db.Proxy.Judge(func([]byte) (pass ts.Fault) { hold(); return pass })
 	go func() { _, err := client.Join(t.Context(), joinRequest(1, 1)); joined <- err }()
