@@ -153,6 +153,9 @@ func TestARetryReplaysAWarmNodesBatches(t *testing.T) {
 
 // Each file takes 2 s to load, and one has 60 s of set-up. A report leaves both out, and a framework's account has them.
 func TestGainingOrLosingAFrameworkCountsEachCostOnce(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is too slow for make quick")
+	}
 	t.Parallel()
 	const startup, loading, setUp = 5, 2, 60
 	db := withStoppedClock(t)

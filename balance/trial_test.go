@@ -31,6 +31,9 @@ var (
 
 // TestFaultyPipelines runs seeded pipelines of model workers against the real store, and holds the store to what they really ran.
 func TestFaultyPipelines(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is too slow for make quick")
+	}
 	t.Parallel()
 	var next, failed atomic.Int64
 	var mu sync.Mutex
