@@ -121,7 +121,7 @@ func (p pastRuns) readFiles(ctx context.Context, tx pgx.Tx, ids map[string]int64
 	for pipeline, created := range p.created {
 		// This names the parent table, because an old run's partition may have been dropped.
 		rows, _ := tx.Query(ctx, `
-			SELECT node_index, batch, array_agg(file_id) FROM test_balancing_assignments
+			SELECT node_index, batch, array_agg(file_id ORDER BY file_id) FROM test_balancing_assignments
 			WHERE pipeline_id = $1 AND job_group_id = $2 AND pipeline_created_at = $3 AND node_index IS NOT NULL
 			GROUP BY node_index, batch`, pipeline, p.group, created)
 		name, files := batchName{pipeline: pipeline}, []int64{}

@@ -143,10 +143,8 @@ func (c *call) failures() run.Failures {
 
 // count adds a result to the node's record.
 func (c *call) count(b policy.Finished) {
-	var reported float64
-	took, passed := b.Took, b.Passed
+	took, reported, passed := b.Took, b.Reported(), b.Passed
 	for _, f := range b.Report {
-		reported += f.Seconds
 		passed = passed || !f.Failed
 	}
 	tooFast := took < c.expected(c.claim(), c.last.work)/5

@@ -1,5 +1,10 @@
 package policy
 
+import (
+	"maps"
+	"slices"
+)
+
 // Timing is what has been learned about a path.
 type Timing struct {
 	Seconds float64 // the moving average of its measurements
@@ -104,14 +109,20 @@ func (b Finished) Samples(files []File, overhead float64) (samples []Sample) {
 // tests ran in parallel. It is unknown if there is no sound report, or if a
 // failure may have kept some of the batch's files from running.
 func (b Finished) Unreported(files int) (seconds float64, known bool) {
-	seconds = b.Took
 	for _, f := range b.Report {
 		if f.Seconds > b.Took {
 			return 0, false
 		}
-		seconds -= f.Seconds
 	}
-	return seconds, len(b.Report) > 0 && !b.BadReport && (b.Passed || len(b.Report) >= files)
+	return b.Took - b.Reported(), len(b.Report) > 0 && !b.BadReport && (b.Passed || len(b.Report) >= files)
+}
+
+// Reported sums the files' times in a fixed order. A rounding that differed by chance could tip a later plan.
+func (b Finished) Reported() (seconds float64) {
+	for _, path := range slices.Sorted(maps.Keys(b.Report)) {
+		seconds += b.Report[path].Seconds
+	}
+	return seconds
 }
 
 // WorthStoring reports whether the hidden time that Credit found differs from
